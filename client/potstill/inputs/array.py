@@ -1,0 +1,84 @@
+"""One numeric tensor a row."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel
+
+from potstill.errors import InputError
+from potstill.readers import arrays
+from potstill.readers.data_file import Array, Chunk, DataFile
+
+_CHUNK_VALUES = 1 << 21
+
+
+class ArrayInput(BaseModel):
+    kind: Literal["array"] = "array"
+    name: str
+    """The name of the model's input."""
+    dtype: str
+    shape: list[int | None]
+    """The shape of one row. A size that the model leaves free is None until data fixes it."""
+
+    def read(self, file: DataFile) -> Iterator[Chunk]:
+        rows, labels = arrays.read(file)
+        rows = self._shaped(rows)
+        size = max(1, _CHUNK_VALUES // prod(rows.shape[1:]))
+        for start in range(0, len(rows), size):
+            part = slice(start, start + size)
+            yield Chunk(self._typed(rows[part], start), None if labels is None else labels[part])
+
+    def take(self, rows: ArrayLike) -> Array:
+        """Check and convert rows that are already in memory."""
+        return self._typed(self._shaped(np.asarray(rows)), 0)
+
+    def feed(self, rows: Array) -> dict[str, Array]:
+        return {self.name: rows}
+
+    def _shaped(self, rows: Array) -> Array:
+        if rows.dtype.kind not in "biuf":
+            message = f"The array holds {rows.dtype} values, and the model takes numbers."
+            raise InputError("wrong_type", message)
+        if rows.ndim == 0 or rows.size == 0:
+            raise InputError("no_rows", f"The array has shape {rows.shape}: it holds no rows.")
+        given = rows.shape[1:]
+        if len(given) == len(self.shape) and all(
+            wanted in (None, size) for wanted, size in zip(self.shape, given, strict=True)
+        ):
+            self.shape = list(given)
+            return rows
+        wanted = tuple(size or -1 for size in self.shape)
+        if _reshapes_one_way(given, wanted):
+            return rows.reshape(len(rows), *wanted)
+        sizes = ", ".join(str(size or "any") for size in self.shape)
+        raise InputError(
+            "wrong_shape",
+            f"The array has shape {rows.shape}, and the model takes (rows, {sizes}). "
+            "Save one row for each example, with the features that the teacher was trained on.",
+        )
+
+    def _typed(self, rows: Array, first_row: int) -> Array:
+        with np.errstate(all="ignore"):
+            typed = np.ascontiguousarray(rows, self.dtype)
+        fits = np.isfinite(typed) if typed.dtype.kind == "f" else typed == rows
+        if fits.all():
+            return typed
+        row, column = np.argwhere(~fits.reshape(len(rows), -1))[0]
+        value = rows[row].flat[column]
+        place = f"Row {first_row + row}, column {column} (counting from 0)"
+        if np.isfinite(value):
+            message = f"{place} is {value}, which does not fit the model's type, {self.dtype}."
+            raise InputError("wrong_type", message)
+        shown = "NaN" if np.isnan(value) else "infinite"
+        raise InputError("not_finite", f"{place} is {shown}. Fill in or drop such rows.")
+
+
+def _reshapes_one_way(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Whether a reshape has only one reading. With channels it has two: first or last."""
+    if -1 in wanted or prod(given) != prod(wanted):
+        return False
+    have, want = ([size for size in shape if size > 1] for shape in (given, wanted))
+    return have == want or len(want) == 1 or (len(have) == 1 and len(want) == 2)

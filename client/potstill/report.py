@@ -1,0 +1,88 @@
+"""The report: what a job measured on the exported student, and what it chose for the user."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+def _if_it_applies() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class ReportPart(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Rows(ReportPart):
+    transfer: int
+    """Rows read from the transfer set, before any split."""
+    trained: int
+    validation: int
+    labelled: int
+    """Training rows whose own label was used."""
+    synthetic: int
+    evaluated: int
+    evaluated_from: Literal["eval_set", "transfer_set"]
+    skipped: int = 0
+
+
+class TrainingRecord(ReportPart):
+    steps: int
+    best_step: int
+    """The step whose weights were kept: the lowest loss on the validation rows."""
+    resumed_from_step: int
+    device: str
+    threads: int
+
+
+class ModelFigures(ReportPart):
+    parameters: int
+    bytes: int
+    latency_ms: float
+    """The median time for one row."""
+    runtime: str
+    """What ran the model while its latency was measured."""
+    accuracy: float | None = None
+    """Against the labels of the evaluated rows, where they have any."""
+    r2: float | None = _if_it_applies()
+
+
+class Fidelity(ReportPart):
+    agreement: float | None = _if_it_applies()
+    """The share of rows on which student and teacher choose the same class."""
+    agreement_interval: tuple[float, float] | None = _if_it_applies()
+    """Wilson's interval, at 95%."""
+    kl: float | None = _if_it_applies()
+    """KL(teacher‖student) in nats, averaged over rows."""
+    r2: float | None = _if_it_applies()
+    rmse: float | None = _if_it_applies()
+    mae: float | None = _if_it_applies()
+
+
+class SoftLabels(ReportPart):
+    cached: bool
+    """Whether every soft label that the student trained on came from an earlier run."""
+    cached_rows: int
+    precision: str
+
+
+class Warning(ReportPart):
+    code: str
+    message: str
+
+
+class Report(ReportPart):
+    task: str
+    rows: Rows
+    training: TrainingRecord
+    teacher: ModelFigures
+    student: ModelFigures
+    fidelity: Fidelity
+    soft_labels: SoftLabels
+    seconds: dict[str, float]
+    """Time spent in each stage."""
+    settings: dict[str, Any]
+    """The `student`, `method` and `training` used, with every chosen value filled in."""
+    warnings: list[Warning]
+    notes: list[str]
+    """How to read the figures, and what was assumed about the teacher."""

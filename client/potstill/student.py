@@ -1,0 +1,74 @@
+"""Runs a downloaded student, without torch."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from potstill.errors import InputError, blame, needs_extra
+from potstill.limits import Limits
+from potstill.readers import archives
+from potstill.readers.formats import damaged, identify
+from potstill.spec import DataOptions
+
+with needs_extra("predict"):
+    import numpy as np
+
+    from potstill.manifest import MODEL, Manifest
+    from potstill.readers.data_file import Array, DataFile
+    from potstill.runtime import open_session
+
+_BATCH_ROWS = 1024
+
+
+class Student:
+    """A student, from its `student.zip` or from a folder that holds its files."""
+
+    def __init__(self, path: str | os.PathLike[str], *, threads: int = 0) -> None:
+        source = _existing(path)
+        with blame("student", source.name), TemporaryDirectory(prefix="potstill-") as scratch:
+            folder = source
+            if source.is_file():
+                is_bundle = identify(source) == "zip"
+                folder = archives.unpack(source, Path(scratch), Limits()) if is_bundle else source
+            self.manifest = Manifest.read(folder)
+            try:
+                self._session = open_session((folder / MODEL).read_bytes(), threads=threads)
+            except Exception as error:  # ONNX Runtime's errors share no base class.
+                raise damaged("student", error) from error
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The class names, in the order of the columns that `predict` returns."""
+        return self.manifest.labels
+
+    def predict(self, data: Any, **options: Any) -> Array:
+        """The logits or values for rows in memory, or for a data file given by its path."""
+        if isinstance(data, str | os.PathLike):
+            return np.concatenate(list(self.predict_file(data, **options)))
+        return self.run(self.manifest.preprocessing.take(data))
+
+    def predict_file(self, path: str | os.PathLike[str], **options: Any) -> Iterator[Array]:
+        """The outputs in pieces, so that a file of any size fits. `options` are a data set's."""
+        source = _existing(path)
+        with blame("data", source.name), TemporaryDirectory(prefix="potstill-") as scratch:
+            file = DataFile(source, Path(scratch), DataOptions(**options))
+            for chunk in self.manifest.preprocessing.read(file):
+                yield self.run(chunk.rows)
+
+    def run(self, rows: Array) -> Array:
+        """The first output, for rows that have already been read and checked."""
+        starts = range(0, len(rows), _BATCH_ROWS)
+        return np.concatenate([self.run_batch(rows[at : at + _BATCH_ROWS]) for at in starts])
+
+    def run_batch(self, rows: Array) -> Array:
+        """As `run`, in one call to the runtime."""
+        outputs: list[Array] = self._session.run(None, self.manifest.preprocessing.feed(rows))
+        return outputs[0]
+
+
+def _existing(path: str | os.PathLike[str]) -> Path:
+    if not Path(path).exists():
+        raise InputError("no_such_file", f"{path} does not exist.")
+    return Path(path)
