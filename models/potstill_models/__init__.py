@@ -1,0 +1,1 @@
+"""What the service keeps: tables, job transitions, the object store, the queue and settings."""

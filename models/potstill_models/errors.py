@@ -1,0 +1,40 @@
+"""Refusals, each with the HTTP status that the API gives it."""
+
+from potstill.errors import PotstillError
+
+
+class Refusal(PotstillError):
+    status = 400
+
+
+class Unauthorized(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    """Also the answer for another project's ids, so that they cannot be probed."""
+
+    status = 404
+
+    def __init__(self, kind: str, name: str) -> None:
+        super().__init__("not_found", f"There is no {kind} {name!r}.")
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Invalid(Refusal):
+    status = 422
+
+
+class Unavailable(Refusal):
+    status = 503

@@ -1,0 +1,50 @@
+"""Uploaded files."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from potstill.resources import File, Page
+from potstill_models import inputs, label_caches
+from potstill_models.backend import Backend
+from potstill_models.errors import NotFound
+from potstill_models.paging import Window
+from potstill_models.store import file_key
+from potstill_models.tables import FileRow
+
+
+def record(backend: Backend, row: FileRow) -> File:
+    """Publish a file whose bytes are already in the store."""
+    with backend.database.write() as session:
+        session.add(row)
+    return File.model_validate(row)
+
+
+def get(backend: Backend, project_id: str, file_id: str) -> File:
+    with backend.database.read() as session:
+        return File.model_validate(_find(session, project_id, file_id))
+
+
+def page(backend: Backend, project_id: str, window: Window) -> Page[File]:
+    with backend.database.read() as session:
+        query = select(FileRow).where(FileRow.project_id == project_id)
+        rows, has_more = window.of(session, query, FileRow.id, descending=True)
+        return Page[File].model_validate({"data": rows, "has_more": has_more})
+
+
+def delete(backend: Backend, project_id: str, file_id: str) -> None:
+    """Remove the file and the cached soft labels made from it."""
+    with backend.database.write() as session:
+        row = _find(session, project_id, file_id, lock=True)
+        inputs.refuse_if_needed(session, file_id, "file_in_use")
+        session.delete(row)
+        stale = label_caches.forget(session, project_id, row.sha256)
+    backend.store.delete(file_key(project_id, file_id))
+    for prefix in stale:
+        backend.store.delete_under(prefix)
+
+
+def _find(session: Session, project_id: str, file_id: str, *, lock: bool = False) -> FileRow:
+    row = session.get(FileRow, file_id, with_for_update=lock or None)
+    if row is None or row.project_id != project_id:
+        raise NotFound("file", file_id)
+    return row

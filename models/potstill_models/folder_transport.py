@@ -1,0 +1,33 @@
+"""Kombu's filesystem transport, made safe for a consumer that reads while a producer writes."""
+
+import time
+import uuid
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+from kombu.transport import filesystem
+from kombu.utils.json import dumps, loads
+
+
+class Channel(filesystem.Channel):  # type: ignore[misc]
+    def _put(self, queue: str, payload: dict[str, Any], **_: Any) -> None:
+        # The stock transport writes in place, and a half-written message kills its consumer.
+        draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}.draft")
+        draft.write_text(dumps(payload))
+        draft.rename(draft.with_suffix(f".{queue}.msg"))
+
+    def _get(self, queue: str) -> Any:
+        # The stock transport takes a message by moving it through the shared temporary folder.
+        for path in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
+            try:
+                payload = path.read_text()
+                path.unlink()
+                return loads(payload)
+            except (FileNotFoundError, ValueError):
+                continue  # Another worker took it, or a power cut emptied it.
+        raise Empty
+
+
+class Transport(filesystem.Transport):  # type: ignore[misc]
+    Channel = Channel

@@ -1,0 +1,155 @@
+"""What a user can do with jobs."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from potstill.resources import UNFINISHED, Job, Page, Status
+from potstill.spec import Spec
+from potstill_models import inputs, label_caches, transitions, workers
+from potstill_models.backend import Backend
+from potstill_models.database import clock
+from potstill_models.errors import Conflict, Invalid, NotFound
+from potstill_models.paging import Window
+from potstill_models.queue import QUEUES_FOR_DEVICE
+from potstill_models.store import checkpoint_key, job_prefix
+from potstill_models.tables import ArtifactRow, JobRow, TagRow, new_id
+
+
+def submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str | None) -> Job:
+    """Commit a queued job. Call `ring` afterwards: a worker must never wake before the row."""
+    try:
+        return _submit(backend, project_id, spec, idempotency_key)
+    except IntegrityError:
+        # A twin request with the same key won the race, and its job is there to be found now.
+        return _submit(backend, project_id, spec, idempotency_key)
+
+
+def _submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str | None) -> Job:
+    document = spec.model_dump(mode="json", exclude_none=True)
+    with backend.database.write() as session:
+        if idempotency_key and (twin := _with_key(session, project_id, idempotency_key)):
+            if twin.spec != document:
+                message = f"That Idempotency-Key made {twin.id}, with another spec. Use a new key."
+                raise Invalid("idempotency_key_reused", message)
+            return _present(session, [twin])[0]
+        needed = inputs.resolve(session, project_id, spec)
+        job = JobRow(
+            id=new_id("job"),
+            project_id=project_id,
+            idempotency_key=idempotency_key,
+            spec=document,
+            device=spec.device,
+            due=clock() + backend.settings.lease_seconds / 3,
+        )
+        session.add(job)
+        session.flush()
+        for row in needed:
+            row.job_id = job.id
+        session.add_all(needed)
+        session.add_all(TagRow(job_id=job.id, digest=_tag(*tag)) for tag in spec.metadata.items())
+        transitions.record(session, job, "status")
+        return _present(session, [job])[0]
+
+
+def ring(backend: Backend, devices: Iterable[str]) -> None:
+    """Wake a worker for each waiting job's device. A worker that starts later wakes itself."""
+    with backend.database.read() as session:
+        live = workers.live_queues(session)
+    for device in devices:
+        for queue in QUEUES_FOR_DEVICE[device]:
+            if queue in live:  # Messages would pile up for ever in a queue that nobody reads.
+                backend.queue.ring(queue)
+
+
+def get(backend: Backend, project_id: str, job_id: str) -> Job:
+    with backend.database.read() as session:
+        return _present(session, [find(session, project_id, job_id)])[0]
+
+
+def page(
+    backend: Backend,
+    project_id: str,
+    window: Window,
+    status: Status | None,
+    metadata: Iterable[tuple[str, str]],
+) -> Page[Job]:
+    query = select(JobRow).where(JobRow.project_id == project_id)
+    if status:
+        query = query.where(JobRow.status == status)
+    for tag in metadata:
+        query = query.where(JobRow.id.in_(select(TagRow.job_id).where(TagRow.digest == _tag(*tag))))
+    with backend.database.read() as session:
+        rows, has_more = window.of(session, query, JobRow.id, descending=True)
+        return Page[Job](data=_present(session, rows), has_more=has_more)
+
+
+def cancel(backend: Backend, project_id: str, job_id: str) -> Job:
+    """End the job now. Its worker finds the lease gone at the next heartbeat."""
+    with backend.database.write() as session:
+        job = find(session, project_id, job_id, lock=True)
+        if job.status in UNFINISHED:
+            transitions.end(session, job, "cancelled")
+        elif job.status != "cancelled":
+            raise Conflict("job_ended", f"{job_id} has already {job.status}.")
+        answer = _present(session, [job])[0]
+    if job.attempt:
+        backend.store.delete(checkpoint_key(project_id, job_id))
+    return answer
+
+
+def delete(backend: Backend, project_id: str, job_id: str) -> None:
+    with backend.database.write() as session:
+        job = find(session, project_id, job_id, lock=True)
+        inputs.refuse_if_needed(session, job_id, "job_in_use")
+        bundle = session.get(ArtifactRow, {"job_id": job_id, "name": inputs.BUNDLE})
+        stale = label_caches.forget(session, project_id, bundle.sha256) if bundle else set()
+        session.delete(job)
+    for prefix in (job_prefix(project_id, job_id), *stale):
+        backend.store.delete_under(prefix)
+
+
+def versions(backend: Backend, job_ids: Collection[str]) -> dict[str, tuple[int, bool]]:
+    """For each job that exists, its newest event's id and whether it has ended."""
+    query = select(JobRow.id, JobRow.last_event, JobRow.status).where(JobRow.id.in_(job_ids))
+    with backend.database.read() as session:
+        rows = session.execute(query)
+        return {job_id: (event, status not in UNFINISHED) for job_id, event, status in rows}
+
+
+def find(session: Session, project_id: str, job_id: str, *, lock: bool = False) -> JobRow:
+    job = session.get(JobRow, job_id, with_for_update=lock or None)
+    if job is None or job.project_id != project_id:
+        raise NotFound("job", job_id)
+    return job
+
+
+def _with_key(session: Session, project_id: str, key: str) -> JobRow | None:
+    return session.scalar(
+        select(JobRow).where(JobRow.project_id == project_id, JobRow.idempotency_key == key)
+    )
+
+
+def _tag(key: str, value: str) -> str:
+    return hashlib.sha256(f"{key}\0{value}".encode()).hexdigest()[:32]
+
+
+def _present(session: Session, rows: Sequence[JobRow]) -> list[Job]:
+    answers = [Job.model_validate(row) for row in rows]
+    queued = [(row, job) for row, job in zip(rows, answers, strict=True) if row.status == "queued"]
+    live = set(workers.live_queues(session) if queued else ())
+    for row, job in queued:
+        if live.isdisjoint(QUEUES_FOR_DEVICE[row.device]):
+            job.waiting_reason = _NO_WORKER[row.device]
+    return answers
+
+
+_NO_WORKER = {
+    "auto": "No worker is running. Start one with `potstill worker`.",
+    "cpu": "No cpu worker is running. Start one with `potstill worker --device cpu`.",
+    "gpu": "No gpu worker is running. Start one with `potstill worker --device cuda`, "
+    'or submit again with "device": "auto".',
+}

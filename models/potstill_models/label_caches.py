@@ -1,0 +1,50 @@
+"""Where cached soft labels live, and which files they were made from."""
+
+import hashlib
+from collections.abc import Iterable
+
+from sqlalchemy import delete, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from potstill_models.tables import FileRow, InputRow, LabelCacheRow, now
+
+
+def register(session: Session, project_id: str, inputs: Iterable[InputRow]) -> dict[str, str]:
+    """The store prefix for the soft labels of each data set among a job's inputs.
+
+    The service derives it from content that it hashed itself, so a runner can reach only the
+    labels of its own project, teacher and data.
+    """
+    hashes = {row.role: row.sha256 for row in inputs}
+    teacher = hashes.pop("teacher")
+    insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert
+    prefixes, rows = {}, set()
+    for role, data in hashes.items():
+        pair = hashlib.sha256(f"{teacher}{data}".encode()).hexdigest()
+        prefixes[role] = f"{project_id}/labels/{pair}"
+        rows |= {(teacher, prefixes[role]), (data, prefixes[role])}
+    for source, prefix in sorted(rows):  # In one order, so that two claims cannot deadlock.
+        session.execute(
+            insert(LabelCacheRow)
+            .values(project_id=project_id, source_sha256=source, prefix=prefix, used_at=now())
+            .on_conflict_do_update(
+                index_elements=["project_id", "source_sha256", "prefix"], set_={"used_at": now()}
+            )
+        )
+    return prefixes
+
+
+def forget(session: Session, project_id: str, sha256: str) -> set[str]:
+    """Drop the caches made from deleted content, unless the project holds another copy of it.
+
+    Returns their prefixes, to be emptied once the transaction has committed.
+    """
+    copy = select(FileRow.id).where(FileRow.project_id == project_id, FileRow.sha256 == sha256)
+    if session.scalar(copy.limit(1)):
+        return set()
+    ours = LabelCacheRow.project_id == project_id
+    made_from = select(LabelCacheRow.prefix).where(ours, LabelCacheRow.source_sha256 == sha256)
+    prefixes = set(session.scalars(made_from))
+    session.execute(delete(LabelCacheRow).where(ours, LabelCacheRow.prefix.in_(prefixes)))
+    return prefixes

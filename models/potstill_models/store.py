@@ -1,0 +1,95 @@
+"""The object store, and where each kind of object lives in it."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import BinaryIO
+
+import obstore
+from obstore.exceptions import BaseError as StoreError
+from obstore.store import LocalStore, ObjectStore, from_url
+
+from potstill_models.settings import Settings
+
+__all__ = ["Store", "StoreError", "attempt_prefix", "checkpoint_key", "file_key", "job_prefix"]
+
+# An upload holds about _PART_BYTES × _PARTS_IN_FLIGHT in memory. S3 allows 10,000 parts.
+_PART_BYTES = 8 << 20
+_PARTS_IN_FLIGHT = 4
+_READ_BYTES = 1 << 20
+
+
+def file_key(project_id: str, file_id: str) -> str:
+    return f"{project_id}/files/{file_id}"
+
+
+def job_prefix(project_id: str, job_id: str) -> str:
+    return f"{project_id}/jobs/{job_id}"
+
+
+def attempt_prefix(project_id: str, job_id: str, attempt: int) -> str:
+    return f"{job_prefix(project_id, job_id)}/attempts/{attempt}"
+
+
+def checkpoint_key(project_id: str, job_id: str) -> str:
+    return f"{job_prefix(project_id, job_id)}/checkpoint"
+
+
+class Store:
+    """Raises `FileNotFoundError` for a missing object and `StoreError` for an outage."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._store = _open(settings.storage_url or settings.folder("objects").as_uri())
+
+    async def put_stream(self, key: str, chunks: AsyncIterator[bytes]) -> None:
+        await obstore.put_async(
+            self._store, key, chunks, chunk_size=_PART_BYTES, max_concurrency=_PARTS_IN_FLIGHT
+        )
+
+    async def stream(self, key: str, start: int, end: int) -> AsyncIterator[memoryview]:
+        """Open the object now, so that a failure comes before any response has started."""
+        result = await obstore.get_async(self._store, key, options={"range": (start, end)})
+        return (memoryview(chunk) async for chunk in result.stream(_READ_BYTES))
+
+    def put(self, key: str, file: BinaryIO) -> None:
+        obstore.put(
+            self._store, key, file, chunk_size=_PART_BYTES, max_concurrency=_PARTS_IN_FLIGHT
+        )
+
+    def get(self, key: str) -> Iterator[memoryview]:
+        return map(memoryview, obstore.get(self._store, key).stream(_READ_BYTES))
+
+    def delete(self, key: str) -> None:
+        try:
+            obstore.delete(self._store, key)
+        except FileNotFoundError:
+            return
+
+    def delete_under(self, prefix: str) -> None:
+        for batch in obstore.list(self._store, prefix):
+            for entry in batch:
+                self.delete(entry["path"])
+
+    def check(self) -> None:
+        """Fail unless the store can be listed, which a missing bucket cannot."""
+        obstore.list_with_delimiter(self._store, "readiness")
+
+
+def _open(url: str) -> ObjectStore:
+    if "://" not in url:
+        url = Path(url).expanduser().resolve().as_uri()
+    if url.startswith("file://"):
+        return LocalStore.from_url(url, mkdir=True)
+    endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+    return from_url(
+        url,
+        client_options={
+            # The timeout covers a whole body, so it must fit the largest download.
+            "timeout": timedelta(hours=6),
+            "read_timeout": timedelta(seconds=60),
+            "connect_timeout": timedelta(seconds=3),
+            "allow_http": endpoint.startswith("http://"),
+        },
+        retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
+    )
