@@ -1,0 +1,90 @@
+"""Writes the artifacts."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import safetensors.torch
+import torch
+
+import potstill
+from potstill.errors import PotstillError
+from potstill.manifest import MANIFEST, MODEL, WEIGHTS, Manifest
+from potstill.readers.data_file import Array
+from potstill.student import Student as ShippedStudent
+from potstill_engine.job import Job
+from potstill_engine.material import Material
+from potstill_engine.rows import pieces
+from potstill_engine.tasks import Task
+from potstill_engine.trials import Trial
+
+_PARQUET_VALUES = 1 << 21
+
+
+def write_student(job: Job, trial: Trial, folder: Path, sample: Array) -> ShippedStudent:
+    """Write the student's files, load them as a user would, and check them on `sample`."""
+    student = trial.student.cpu()
+    exported = student.export()
+    manifest = Manifest(
+        task=trial.task.name,
+        architecture=exported.architecture,
+        preprocessing=exported.input,
+        labels=trial.task.class_names,
+        provenance={
+            "potstill": potstill.__version__,
+            "job": job.order.job_id,
+            "sha256": {role: file.sha256 for role, file in sorted(job.order.inputs.items())},
+            "settings": trial.settings,
+        },
+    )
+    (folder / MODEL).write_bytes(exported.onnx)
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
+    weights = {name: tensor.contiguous() for name, tensor in exported.weights.items()}
+    safetensors.torch.save_file(weights, folder / WEIGHTS)
+
+    shipped = ShippedStudent(folder, threads=1)
+    with torch.no_grad():
+        trained = student(student.encode(sample)).numpy()
+    gap = np.abs(shipped.run(sample) - trained).max()
+    if not gap <= 1e-3 * max(np.abs(trained).max(), 1e-3):
+        message = f"The exported student differs from the trained one by {gap:.3g}."
+        raise PotstillError("export_mismatch", f"{message} This is a fault in Potstill.")
+    return shipped
+
+
+def write_bundle(folder: Path) -> None:
+    """Zip `folder`. Call it while only the student's files are there: reports hold users' rows."""
+    files = sorted(folder.iterdir())
+    with zipfile.ZipFile(folder / "student.zip", "w") as bundle:
+        for path in files:
+            entry = zipfile.ZipInfo(path.name)
+            entry.external_attr, entry.file_size = 0o644 << 16, path.stat().st_size
+            with path.open("rb") as source, bundle.open(entry, "w") as target:
+                shutil.copyfileobj(source, target, 1 << 20)
+
+
+def write_soft_labels(material: Material, task: Task, rows: int, folder: Path) -> None:
+    """The teacher's answer for each row of the transfer set, in the file's order."""
+    parts = np.zeros(rows, np.int8)
+    parts[material.split.validation], parts[material.split.held_out] = 1, 2
+    part_names = pyarrow.array(["train", "validation", "held_out"])
+
+    def table(indices: Array) -> pyarrow.Table:
+        soft_labels = material.soft_labels[indices]
+        columns = {
+            "row": indices,
+            "part": part_names.take(parts[indices]),
+            task.output_name: pyarrow.FixedSizeListArray.from_arrays(soft_labels.ravel(), task.width),
+        }
+        if task.class_names:
+            columns["label"] = pyarrow.array(task.class_names).take(soft_labels.argmax(axis=1))
+        return pyarrow.table(columns)
+
+    schema = table(np.arange(1)).schema
+    path = folder / "soft_labels.parquet"
+    with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=["part", "label"]) as writer:
+        for indices in pieces(np.arange(rows), max(1, _PARQUET_VALUES // task.width)):
+            writer.write_table(table(indices))

@@ -1,0 +1,35 @@
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from potstill.readers.data_file import Array
+from potstill.spec import Effort, StudentSpec
+from potstill_engine.rows import Rows
+from potstill_engine.teachers import Teacher
+
+Synthesiser = Callable[[int, np.random.Generator], Array]
+"""Makes that many new rows."""
+
+_MAX_SHARD_ROWS = 4096
+_MAX_SHARD_BYTES = 32 << 20
+
+
+class InputKind(ABC):
+    default_student: StudentSpec
+    default_temperature = 2.0
+
+    def __init__(self, teacher: Teacher) -> None:
+        self.teacher = teacher
+
+    def shard_rows(self, rows: Rows) -> int:
+        """How many rows to label and cache at a time."""
+        return max(1, min(_MAX_SHARD_ROWS, _MAX_SHARD_BYTES // rows.row_bytes))
+
+    @abstractmethod
+    def synthetic_rows(self, effort: Effort, rows: Rows, training_rows: int) -> int:
+        """How many synthetic rows are worth labelling."""
+
+    @abstractmethod
+    def synthesiser(self, rows: Rows, sources: Array) -> Synthesiser:
+        """Makes rows like `rows[sources]`, from those alone."""

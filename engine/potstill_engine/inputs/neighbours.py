@@ -1,0 +1,49 @@
+"""Near neighbours among real rows, for making synthetic rows that stay close to the data."""
+
+from collections.abc import Iterator
+from itertools import cycle, repeat
+from math import ceil
+
+import numpy as np
+import torch
+
+from potstill.readers.data_file import Array
+from potstill_engine.rows import Rows, pieces
+
+_NEIGHBOURS = 10
+# The search is quadratic, so large data is searched in pools, each of which serves a few shards.
+_MAX_POOL_ROWS = 16_384
+_MAX_POOL_BYTES = 16 << 20
+_SHARDS_A_POOL = 16
+
+
+class Neighbourhood:
+    """Some rows, flattened, with each one's nearest others found when first asked for."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows.reshape(len(rows), -1).astype(np.result_type(rows, np.float32))
+        self.low, self.high = self.rows.min(axis=0), self.rows.max(axis=0)
+        span = np.where(self.high > self.low, self.high - self.low, 1)
+        self._points = torch.from_numpy((self.rows - self.low) / span).float()
+        self._lengths = self._points.square().sum(dim=1)
+        self._nearest = np.full((len(rows), max(1, min(_NEIGHBOURS, len(rows) - 1))), -1)
+
+    def near(self, indices: Array, random: np.random.Generator) -> Array:
+        """For each of `indices`, one of its nearest rows."""
+        count = self._nearest.shape[1]
+        for part in pieces(np.unique(indices[self._nearest[indices, 0] < 0]), 256):
+            distances = torch.addmm(self._lengths, self._points[part], self._points.T, alpha=-2)
+            distances[np.arange(len(part)), part] = torch.inf
+            self._nearest[part] = distances.topk(count, largest=False).indices.numpy()
+        chosen: Array = self._nearest[indices, random.integers(count, size=len(indices))]
+        return chosen
+
+
+def neighbourhoods(rows: Rows, sources: Array) -> Iterator[Neighbourhood]:
+    """The pool to draw each shard from. `sources` must be in no meaningful order."""
+    size = max(64, min(_MAX_POOL_ROWS, _MAX_POOL_BYTES // rows.row_bytes))
+    parts = np.array_split(sources, ceil(len(sources) / size))
+    if len(parts) == 1:
+        yield from repeat(Neighbourhood(rows[sources]))
+    for part in cycle(parts):
+        yield from repeat(Neighbourhood(rows[part]), _SHARDS_A_POOL)

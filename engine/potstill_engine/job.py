@@ -1,0 +1,65 @@
+"""What every stage of one job shares: its order, its folder, and the clock."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from potstill import protocol
+from potstill.errors import blame
+from potstill.resources import Stage
+from potstill_engine.host import Host
+
+# Where each stage starts and ends on the progress bar.
+_SPANS: dict[Stage, tuple[float, float]] = {
+    "read": (0, 0.03),
+    "label": (0.03, 0.4),
+    "train": (0.4, 0.97),
+    "evaluate": (0.97, 0.99),
+    "export": (0.99, 1),
+}
+_REPORT_SECONDS = 0.2
+
+
+class Job:
+    def __init__(self, order: protocol.Order, host: Host) -> None:
+        self.order = order
+        self.spec = order.spec
+        self.host = host
+        self.folder = Path(order.folder)
+        self.seconds: dict[str, float] = {}
+        self._stage: Stage = "read"
+        self._first_advance: tuple[float, float] | None = None
+        self._reported_at = 0.0
+
+    def subfolder(self, *parts: str) -> Path:
+        folder = self.folder.joinpath(*parts)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @contextmanager
+    def reading(self, role: str) -> Iterator[Path]:
+        """The path of an input. Refusals raised inside name its file and its spec field."""
+        with blame(role, self.order.inputs[role].filename):
+            yield self.folder / protocol.INPUTS / role
+
+    @contextmanager
+    def stage(self, stage: Stage) -> Iterator[None]:
+        self._stage, self._first_advance = stage, None
+        self.host.tell(protocol.Progress(stage=stage, progress=_SPANS[stage][0]))
+        started = self._reported_at = time.perf_counter()
+        yield
+        self.seconds[stage] = round(time.perf_counter() - started, 4)
+
+    def advance(self, share: float) -> None:
+        """Say how much of the current stage is done. Cheap enough to call at every step."""
+        now = time.perf_counter()
+        if now - self._reported_at < _REPORT_SECONDS:
+            return
+        self._reported_at = now
+        start, end = _SPANS[self._stage]
+        progress = start + (end - start) * min(share, 1)
+        # Measured from the first report, since cached or resumed work before it took no time.
+        since, earlier = self._first_advance = self._first_advance or (now, progress)
+        eta = (1 - progress) * (now - since) / (progress - earlier) if progress > earlier else None
+        self.host.tell(protocol.Progress(stage=self._stage, progress=progress, eta_seconds=eta))

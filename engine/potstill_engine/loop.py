@@ -1,0 +1,161 @@
+"""The one training loop."""
+
+import time
+from dataclasses import asdict, dataclass
+from math import inf, isfinite
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from potstill import protocol
+from potstill.errors import InputError
+from potstill_engine.checkpoints import Checkpoints
+from potstill_engine.job import Job
+from potstill_engine.optimiser import Optimiser
+from potstill_engine.seeds import seed_torch
+from potstill_engine.trials import Trial
+
+_VALIDATIONS = 20
+_LEAST_STEPS_BETWEEN_VALIDATIONS = 50
+# After each divergence the rate is cut by this much, up to the last.
+_BACK_OFF = (1, 0.2, 0.04, 0.008)
+
+
+@dataclass
+class Progress:
+    """Where a trial stands. A checkpoint holds this and the loop's tensors."""
+
+    threads: int
+    step: int = 0
+    best_step: int = 0
+    best_loss: float = inf
+    divergences: int = 0
+    seconds: float = 0
+    resumed_from_step: int = 0
+
+
+class Loop:
+    def __init__(self, job: Job, trial: Trial, checkpoints: Checkpoints) -> None:
+        self._job = job
+        self._trial = trial
+        self._checkpoints = checkpoints
+        self._student = trial.student.to(job.order.device)
+        self._optimiser = self._new_optimiser()
+        self._best = {name: t.clone() for name, t in self._student.state_dict().items()}
+        self._recent_loss = torch.zeros(2, device=job.order.device)  # Its sum, and the steps in it.
+        self._progress = Progress(threads=job.order.threads if trial.recipe.parallel else 1)
+
+    def run(self) -> Progress:
+        """Train the trial's student, and leave it with the weights that validated best."""
+        self._resume()
+        progress, recipe = self._progress, self._trial.recipe
+        torch.set_num_threads(progress.threads)
+        every = max(_LEAST_STEPS_BETWEEN_VALIDATIONS, recipe.steps // _VALIDATIONS)
+        started = time.monotonic() - progress.seconds
+        allowed = self._job.spec.training.max_seconds or inf
+        self._student.train()
+        while progress.step < recipe.steps and progress.seconds < allowed:
+            self._step()
+            progress.seconds = time.monotonic() - started
+            if (recipe.steps - progress.step) % every == 0 or progress.seconds >= allowed:
+                self._validate()
+            if self._checkpoints.due():
+                self._checkpoints.save(self._trial.key, asdict(progress), self._tensors())
+            self._job.advance(max(progress.step / recipe.steps, progress.seconds / allowed))
+        if not isfinite(progress.best_loss):
+            raise _diverged()
+        self._student.load_state_dict(self._best)
+        self._student.eval()
+        torch.set_num_threads(self._job.order.threads)
+        return progress
+
+    def _step(self) -> None:
+        trial, progress = self._trial, self._progress
+        batch = trial.source.batch(progress.step, trial.recipe.batch_size)
+        loss = trial.method.loss(self._student(batch.inputs), batch)
+        gradients = torch.autograd.grad(loss, self._optimiser.parameters)
+        rate = trial.recipe.rate_at(progress.step) * _BACK_OFF[progress.divergences]
+        self._optimiser.step(gradients, progress.step, rate)
+        self._recent_loss[0] += loss.detach()
+        self._recent_loss[1] += 1
+        progress.step += 1
+
+    @torch.no_grad()
+    def _validate(self) -> None:
+        trial, progress = self._trial, self._progress
+        self._student.eval()
+        total, student, teacher = 0.0, [], []
+        for batch, rows in trial.source.validation():
+            outputs = self._student(batch.inputs)
+            total += float(trial.method.loss(outputs, batch)) * rows
+            student.append(outputs[:rows].cpu().numpy())
+            teacher.append(batch.soft_labels[:rows].cpu().numpy())
+        self._student.train()
+        loss = total / sum(map(len, student))
+        train_loss = float(self._recent_loss[0] / self._recent_loss[1])
+        self._recent_loss.zero_()
+        if not isfinite(loss + train_loss):
+            self._back_off()
+            return
+        if loss <= progress.best_loss:
+            progress.best_loss, progress.best_step = loss, progress.step
+            _copy(self._student.state_dict(), into=self._best)
+        fidelity = trial.task.fidelity(np.concatenate(student), np.concatenate(teacher))
+        figures = fidelity.model_dump(exclude={"agreement_interval"}) | {"loss": loss}
+        self._job.host.tell(
+            protocol.Measured(
+                trial=trial.number,
+                step=progress.step,
+                epoch=progress.step * trial.recipe.batch_size / len(trial.source),
+                values={"train_loss": train_loss}
+                | {f"validation_{name}": value for name, value in figures.items()},
+            )
+        )
+
+    def _back_off(self) -> None:
+        """Go back to the best weights so far, and carry on from there more gently."""
+        progress = self._progress
+        progress.divergences += 1
+        if progress.divergences == len(_BACK_OFF):
+            raise _diverged()
+        self._student.load_state_dict(self._best)
+        self._optimiser = self._new_optimiser()
+        progress.step = progress.best_step
+
+    def _new_optimiser(self) -> Optimiser:
+        return Optimiser(self._student.parameters(), precondition=self._trial.recipe.precondition)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        parts = {
+            "student": self._student.state_dict(),
+            "best": self._best,
+            "optimiser": self._optimiser.state(),
+            "loop": {"recent_loss": self._recent_loss, "random": torch.get_rng_state()},
+        }
+        return {f"{part}/{name}": t for part, named in parts.items() for name, t in named.items()}
+
+    def _resume(self) -> None:
+        seed_torch("training", self._job.spec.training.seed)
+        saved = self._checkpoints.load(self._trial.key)
+        if saved is None:
+            return
+        notes, tensors = saved
+        _copy(tensors, into=self._tensors())
+        torch.set_rng_state(tensors["loop/random"])
+        self._progress = Progress(**notes | {"resumed_from_step": notes["step"]})
+
+
+@torch.no_grad()
+def _copy(tensors: dict[str, Tensor], *, into: dict[str, Tensor]) -> None:
+    for name, target in into.items():
+        target.copy_(tensors[name])
+
+
+def _diverged() -> InputError:
+    return InputError(
+        "diverged",
+        "The loss kept becoming NaN or infinite. Lower `training.learning_rate`, and look for "
+        "extreme values in the rows.",
+        "training.learning_rate",
+    )

@@ -1,0 +1,82 @@
+"""What a student learns from: the transfer set and synthetic rows, labelled by the teacher."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from potstill.readers.data_file import Array
+from potstill_engine.datasets import DataSet
+from potstill_engine.inputs import InputKind
+from potstill_engine.job import Job
+from potstill_engine.labelling import Labeller
+from potstill_engine.rows import Rows, pieces
+from potstill_engine.seeds import stream
+from potstill_engine.split import Split
+
+_MAX_SYNTHETIC_VALIDATION_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Material:
+    rows: Rows
+    soft_labels: Rows
+    """One for each of `rows`."""
+    labels: Array | None
+    """The user's own, one for each real row. NaN marks a row without."""
+    split: Split
+    """The real rows."""
+    synthetic: Array
+    """The indices of the rows made from the training rows."""
+    synthetic_validation: Array
+    """And of those made from the validation rows, which steady the choice of a checkpoint."""
+
+    def labelled(self, indices: Array) -> Array:
+        """Those of the real rows `indices` that have a label."""
+        if self.labels is None:
+            return indices[:0]
+        return indices[has_label(self.labels[indices])]
+
+
+def has_label(labels: Array) -> Array:
+    present: Array = ~np.isnan(labels).reshape(len(labels), -1).any(axis=1)
+    return present
+
+
+def prepare(
+    job: Job, kind: InputKind, labeller: Labeller, data: DataSet, labels: Array | None, split: Split
+) -> Material:
+    soft_labels = Rows(job.subfolder(data.role) / "soft_labels")
+    shard_rows = kind.shard_rows(data.rows)
+    wanted = job.spec.training.synthetic_rows
+    if wanted is None:
+        wanted = kind.synthetic_rows(job.spec.training.effort, data.rows, len(split.train))
+    for_validation = min(
+        wanted * len(split.validation) // len(split.train), _MAX_SYNTHETIC_VALIDATION_ROWS
+    )
+    total = len(data) + wanted + for_validation
+
+    for indices in pieces(np.arange(len(data)), shard_rows):
+        soft_labels.append(labeller.label_real(data.role, data.rows[indices], indices))
+        job.advance(labeller.rows / total)
+
+    def synthesise(part: str, sources: Array, count: int) -> Array:
+        first = len(data.rows)
+        make = kind.synthesiser(data.rows, sources)
+        for shard, start in enumerate(range(0, count, shard_rows)):
+            # Without the job's seed, so that jobs with other seeds share these soft labels too.
+            rows = make(min(shard_rows, count - start), stream(f"synthetic {part}", shard))
+            answers = labeller.label(data.role, rows)
+            answered = np.isfinite(answers).all(axis=1)
+            data.rows.append(rows[answered])
+            soft_labels.append(answers[answered])
+            job.advance(labeller.rows / total)
+        return np.arange(first, len(data.rows))
+
+    return Material(
+        rows=data.rows,
+        soft_labels=soft_labels,
+        labels=labels,
+        split=split,
+        synthetic=synthesise("train", split.train, wanted),
+        synthetic_validation=synthesise("validation", split.validation, for_validation),
+    )

@@ -1,0 +1,39 @@
+"""Hinton, Vinyals and Dean 2015, "Distilling the Knowledge in a Neural Network", section 2."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from potstill.errors import InputError
+from potstill.spec import KdMethod
+from potstill_engine.methods.base import Batch, Method, Setting
+
+_ALPHA_WITH_LABELS = 0.9
+
+
+def soft_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
+    """T²·KL(teacher‖student at T), averaged over rows. T² keeps the gradient's size as T varies."""
+    log_q = (student / temperature).log_softmax(dim=1)
+    log_p = (teacher / temperature).log_softmax(dim=1)
+    return (log_p.exp() * (log_p - log_q)).sum() * (temperature**2 / len(student))
+
+
+class Kd(Method):
+    def __init__(self, spec: KdMethod, setting: Setting) -> None:
+        if setting.task.class_names is None:
+            message = f"`kd` needs classes, and this is {setting.task.name}. Leave `method` out."
+            raise InputError("wrong_method", message, "method.name")
+        if spec.alpha == 0 and not setting.has_labels:
+            message = "`method.alpha` 0 trains on labels alone, and no training row has one."
+            raise InputError("no_labels", message, "method.alpha")
+        alpha = _ALPHA_WITH_LABELS if spec.alpha is None else spec.alpha
+        self._alpha = alpha if setting.has_labels else 1.0
+        self._temperature = spec.temperature or setting.default_temperature
+        self.spec = KdMethod(temperature=self._temperature, alpha=self._alpha)
+        self.uses_labels = self._alpha < 1
+
+    def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
+        soft = soft_loss(outputs, batch.soft_labels, self._temperature)
+        if batch.labels is None:
+            return soft
+        hard = functional.cross_entropy(outputs[-len(batch.labels) :], batch.labels.long())
+        return self._alpha * soft + (1 - self._alpha) * hard

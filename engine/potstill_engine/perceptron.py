@@ -1,0 +1,49 @@
+"""Linear layers with an activation between them, in torch and in ONNX."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from potstill.spec import Activation
+from potstill_engine.onnx_graph import Graph
+
+
+def _gelu(graph: Graph, x: str) -> str:
+    error = graph.op("Erf", graph.op("Div", x, np.float32(2**0.5)))
+    doubled = graph.op("Mul", x, graph.op("Add", error, np.float32(1)))
+    return graph.op("Mul", doubled, np.float32(0.5))
+
+
+_ACTIVATIONS: dict[Activation, tuple[type[nn.Module], Callable[[Graph, str], str]]] = {
+    "relu": (nn.ReLU, lambda graph, x: graph.op("Relu", x)),
+    "gelu": (nn.GELU, _gelu),
+    "silu": (nn.SiLU, lambda graph, x: graph.op("Mul", x, graph.op("Sigmoid", x))),
+    "tanh": (nn.Tanh, lambda graph, x: graph.op("Tanh", x)),
+    "sigmoid": (nn.Sigmoid, lambda graph, x: graph.op("Sigmoid", x)),
+    "leaky_relu": (nn.LeakyReLU, lambda graph, x: graph.op("LeakyRelu", x, alpha=0.01)),
+    "elu": (nn.ELU, lambda graph, x: graph.op("Elu", x)),
+}
+
+
+def linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight = nn.Parameter(weight.detach().float())
+    layer.bias = nn.Parameter(torch.zeros(len(weight)) if bias is None else bias.detach().float())
+    return layer
+
+
+def stack(linears: Sequence[nn.Linear], activation: Activation) -> nn.Sequential:
+    layers = [layer for each in linears for layer in (each, _ACTIVATIONS[activation][0]())]
+    return nn.Sequential(*layers[:-1])
+
+
+def write(graph: Graph, layers: nn.Sequential, value: str) -> str:
+    activations = dict(_ACTIVATIONS.values())
+    for layer in layers:
+        if isinstance(layer, nn.Linear):
+            value = graph.op("Gemm", value, layer.weight, layer.bias, transB=1)
+        else:
+            value = activations[type(layer)](graph, value)
+    return value

@@ -1,0 +1,131 @@
+"""One job, start to finish: read, label, train, evaluate, export."""
+
+import numpy as np
+import torch
+
+from potstill import protocol
+from potstill.manifest import MODEL
+from potstill.readers.data_file import Array
+from potstill.report import Report, Rows, SoftLabels, TrainingRecord
+from potstill_engine import (
+    cautions,
+    datasets,
+    evaluate,
+    export,
+    inputs,
+    material,
+    methods,
+    split,
+    tasks,
+    teachers,
+    trials,
+)
+from potstill_engine.checkpoints import Checkpoints
+from potstill_engine.host import Host
+from potstill_engine.job import Job
+from potstill_engine.labelling import Labeller
+from potstill_engine.loop import Loop
+from potstill_engine.students import Brief
+
+_SAMPLE_ROWS = 64
+_HELD_OUT_NOTE = (
+    "The figures come from rows held out of the transfer set. The student never saw them, but the "
+    "teacher may have trained on them; an `eval_set` avoids that."
+)
+
+
+def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
+    job = Job(order, host)
+    spec = job.spec
+    outputs = job.subfolder(protocol.OUTPUTS)
+    torch.set_num_threads(order.threads)
+
+    # Everything that can be refused is refused here, before any long work.
+    with job.stage("read"):
+        teacher = teachers.load(job)
+        kind = inputs.kind_for(teacher)
+        transfer = datasets.read(job, "transfer_set", teacher.input)
+        with job.reading(transfer.role):
+            parts = split.divide(transfer.fingerprints, hold_out=spec.eval_set is None)
+        sample = transfer.rows[parts.train[:_SAMPLE_ROWS]]
+        with job.reading("teacher"):
+            sample_outputs = teacher.check(sample)
+        task = tasks.choose(spec, teacher, sample_outputs)
+        labels = _labels(job, task, transfer)
+        exam = evaluate.Exam(transfer, parts.held_out, labels)
+        if spec.eval_set:
+            eval_set = datasets.read(job, "eval_set", teacher.input)
+            exam = evaluate.Exam(eval_set, np.arange(len(eval_set)), _labels(job, task, eval_set))
+        has_labels = labels is not None and bool(material.has_label(labels[parts.train]).any())
+        setting = methods.Setting(task, has_labels, kind.default_temperature)
+        method = methods.build(spec.method or task.default_method, setting)
+
+    with job.stage("label"):
+        labeller = Labeller(job, teacher, task)
+        lessons = material.prepare(job, kind, labeller, transfer, labels, parts)
+        soft_labels = SoftLabels(
+            cached=labeller.cached_rows == labeller.rows,
+            cached_rows=labeller.cached_rows,
+            precision="fp32",
+        )
+
+    with job.stage("train"):
+        brief = Brief(teacher, task, lessons, order.limits)
+        plan = [(spec.student or kind.default_student, method)]
+        checkpoints = Checkpoints(job)
+        ready = (trials.set_up(job, brief, number, *choice) for number, choice in enumerate(plan))
+        trained = ((trial, Loop(job, trial, checkpoints).run()) for trial in ready)
+        trial, progress = min(trained, key=lambda result: result[1].best_loss)
+
+    with job.stage("evaluate"):
+        shipped = export.write_student(job, trial, outputs, sample)
+        answers = evaluate.answers(exam, labeller, shipped, kind.shard_rows(transfer.rows))
+        size = {
+            "parameters": trial.student.parameter_count(),
+            "bytes": (outputs / MODEL).stat().st_size,
+        }
+        evaluation = evaluate.compare(exam, task, teacher, shipped, answers, size)
+
+    with job.stage("export"):
+        export.write_bundle(outputs)
+        export.write_soft_labels(lessons, task, len(transfer), outputs)
+
+    report = Report(
+        task=task.name,
+        rows=Rows(
+            transfer=len(transfer),
+            trained=len(parts.train),
+            validation=len(parts.validation),
+            labelled=trial.source.labelled_rows,
+            synthetic=len(lessons.synthetic),
+            evaluated=len(exam.indices),
+            evaluated_from="eval_set" if spec.eval_set else "transfer_set",
+        ),
+        training=TrainingRecord(
+            steps=progress.step,
+            best_step=progress.best_step,
+            resumed_from_step=progress.resumed_from_step,
+            device=order.device,
+            threads=progress.threads,
+        ),
+        teacher=evaluation.teacher,
+        student=evaluation.student,
+        fidelity=evaluation.fidelity,
+        soft_labels=soft_labels,
+        seconds=job.seconds,
+        settings=trial.settings,
+        warnings=[
+            *task.warnings(evaluation.fidelity, lessons.soft_labels[parts.train[:10_000]]),
+            *cautions.about_training(trial, progress),
+            *cautions.about_exam(exam, transfer),
+            *cautions.about_gain(evaluation),
+        ],
+        notes=task.notes + ([] if spec.eval_set else [_HELD_OUT_NOTE]),
+    )
+    (outputs / "report.json").write_text(report.model_dump_json(indent=2) + "\n")
+    return protocol.Succeeded(report=report, artifacts={path.name for path in outputs.iterdir()})
+
+
+def _labels(job: Job, task: tasks.Task, data: datasets.DataSet) -> Array | None:
+    with job.reading(data.role):
+        return None if data.labels is None else task.read_labels(data.labels)

@@ -1,0 +1,33 @@
+"""How one student is trained."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Self
+
+from potstill.spec import Training
+
+_WARM_UP = 0.05
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    precondition: bool = False
+    """Whether to rotate gradients as SOAP does, which pays when the matrices are small."""
+    parallel: bool = True
+    """Whether a step is large enough to gain from several threads."""
+
+    def overridden(self, training: Training, rows: int) -> Self:
+        """With the user's own values, for an epoch of `rows` rows."""
+        batch_size = min(training.batch_size or self.batch_size, rows)
+        steps = training.epochs * ceil(rows / batch_size) if training.epochs else self.steps
+        rate = training.learning_rate or self.learning_rate
+        return replace(self, steps=steps, batch_size=batch_size, learning_rate=rate)
+
+    def rate_at(self, step: int) -> float:
+        """A linear warm-up, then a linear decay to zero."""
+        rising = (step + 1) / max(1, _WARM_UP * self.steps)
+        falling = (self.steps - step) / ((1 - _WARM_UP) * self.steps)
+        return self.learning_rate * min(1, rising, falling)

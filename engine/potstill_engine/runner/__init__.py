@@ -1,0 +1,1 @@
+"""The process that a job runs in: forked from a warm template, then confined."""

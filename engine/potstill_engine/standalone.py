@@ -1,0 +1,43 @@
+"""Runs the engine in this process on local files, with no service."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from potstill import protocol
+from potstill.report import Report
+from potstill.validation import parse_spec
+from potstill_engine import pipeline
+from potstill_engine.host import Host
+
+
+def distill(
+    folder: Path,
+    files: Mapping[str, Path],
+    spec: Mapping[str, Any] | None = None,
+    host: Host | None = None,
+    **options: Any,
+) -> Report:
+    """`files` are named by their spec field. The artifacts appear in `folder / "outputs"`.
+
+    A second call with the same `folder` finds the first one's soft labels and checkpoint, so it
+    must have the same teacher. `options` are those of an order, such as `device` and `threads`.
+    """
+    fields = dict(spec or {})
+    inputs = {}
+    (folder / protocol.INPUTS).mkdir(parents=True, exist_ok=True)
+    for stale in folder.glob(f"{protocol.OUTPUTS}/*"):
+        stale.unlink()
+    for role, path in files.items():
+        link = folder / protocol.INPUTS / role
+        link.unlink(missing_ok=True)
+        link.symlink_to(path.resolve())
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        inputs[role] = protocol.InputFile(filename=path.name, sha256=digest)
+        fields[role] = {**fields.get(role, {}), "file": path.name}
+    order = protocol.Order(
+        job_id="standalone", spec=parse_spec(fields), inputs=inputs, folder=str(folder), **options
+    )
+    return pipeline.distill(order, host or Host()).report

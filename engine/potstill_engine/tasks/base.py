@@ -1,0 +1,49 @@
+from abc import ABC, abstractmethod
+
+from torch import Tensor
+
+from potstill.readers.data_file import Array
+from potstill.report import Fidelity, Warning
+from potstill.spec import MethodSpec, TaskName, TeacherSpec
+from potstill_engine.teachers import Teacher
+
+
+class Task(ABC):
+    name: TaskName
+    default_method: MethodSpec
+    output_name: str
+    """What the student's first output is called."""
+    width: int
+    """Columns in a soft label, and in the student's output."""
+    class_names: list[str] | None = None
+
+    def __init__(self, spec: TeacherSpec, teacher: Teacher, outputs: Array) -> None:
+        """`outputs` are the teacher's, for a sample of the transfer set."""
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def soft_labels(self, outputs: Array) -> Array:
+        """What the student should answer, given the teacher's raw outputs."""
+
+    @abstractmethod
+    def read_labels(self, labels: Array) -> Array:
+        """A user's labels as float targets, with NaN for a row that has none."""
+
+    @abstractmethod
+    def output_scaling(self, soft_labels: Array) -> tuple[Array, Array]:
+        """A centre and a scale for each output, so that a student can work near 0 and 1."""
+
+    @abstractmethod
+    def residuals(self, student: Tensor, teacher: Tensor) -> Tensor:
+        """The part of the difference between two outputs that matters."""
+
+    @abstractmethod
+    def fidelity(self, student: Array, teacher: Array) -> Fidelity: ...
+
+    @abstractmethod
+    def quality(self, outputs: Array, labels: Array) -> dict[str, float]:
+        """How good a model is on labelled rows, as fields of its figures in the report."""
+
+    @abstractmethod
+    def warnings(self, fidelity: Fidelity, soft_labels: Array) -> list[Warning]:
+        """What is wrong with a result, given some of the transfer set's soft labels."""

@@ -1,0 +1,33 @@
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from potstill.inputs import Input
+from potstill.readers.data_file import Array
+from potstill.spec import TaskName
+
+
+class Teacher(ABC):
+    """A frozen model. It is never an `nn.Module`, so nothing can put it into training mode."""
+
+    input: Input
+    """What the data must be."""
+    parameters: int
+    bytes: int = 0
+    task: TaskName | None = None
+    """Set only if the teacher's file says so, as is `class_names`."""
+    class_names: list[str] | None = None
+    outputs_logits = False
+    """Whether the outputs are known to be logits, whatever their values look like."""
+    multi_label = False
+
+    @abstractmethod
+    def run(self, rows: Array) -> Array:
+        """The raw outputs, with shape (rows, columns)."""
+
+    @abstractmethod
+    def deployed(self) -> tuple[str, Callable[[Array], object]]:
+        """The teacher as it would be served on one CPU thread, and the name of that runtime."""
+
+    def check(self, rows: Array) -> Array:
+        """Run some of the user's rows, and refuse a teacher that cannot be copied."""
+        return self.run(rows)

@@ -1,0 +1,166 @@
+"""What an ONNX file says about itself, and whether it is safe to load."""
+
+from collections.abc import Iterator
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import NodeProto, TensorProto, numpy_helper
+
+from potstill.errors import InputError
+from potstill.spec import TaskName
+
+_STANDARD_DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+_USUAL_OUTPUTS = ("logits", "probabilities", "output_probability", "probs", "scores")
+_RESHAPING = {"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
+
+
+class OnnxFile:
+    def __init__(self, path: Path, root: Path | None) -> None:
+        """`root` is the unpacked archive that `path` came in, if it came in one."""
+        try:
+            self.model = onnx.load(path, "protobuf", load_external_data=False)
+        except DecodeError:
+            self.model = onnx.ModelProto()
+        if not (self.model.graph.node and self.model.opset_import):
+            raise InputError(
+                "unsupported_teacher",
+                "This is not ONNX, safetensors or a PyTorch state dict, or it is truncated. "
+                "A joblib or other pickled model must first be exported to ONNX.",
+            )
+        self.graph = self.model.graph
+        parts = list(_walk(self.model))
+        self._nodes = [part for part in parts if isinstance(part, NodeProto)]
+        self._tensors = [part for part in parts if isinstance(part, TensorProto)]
+        self._check_domains()
+        self._check_external_data(path.parent, root)
+        self._makers = {name: node for node in self.graph.node for name in node.output}
+
+    @property
+    def inputs(self) -> list[onnx.ValueInfoProto]:
+        weights = {tensor.name for tensor in self.graph.initializer}
+        return [value for value in self.graph.input if value.name not in weights]
+
+    def parameters(self) -> int:
+        """Stored weights, which for trees are the thresholds and the values in the leaves."""
+        indexing = (TensorProto.INT64, TensorProto.STRING, TensorProto.BOOL)
+        weights = (t for t in self._tensors if t.data_type not in indexing and t.dims)
+        return sum(prod(tensor.dims) for tensor in weights) + sum(
+            len(attribute.floats)
+            for node in self._nodes
+            for attribute in node.attribute
+            if attribute.name != "nodes_hitrates"
+        )
+
+    def choose_output(self, wanted: str | None) -> str:
+        """The name of the tensor that holds the scores."""
+        scores = {}
+        for output in self.graph.output:
+            maker = self._maker(output.name)
+            if maker is not None and maker.op_type == "ZipMap":
+                scores[output.name] = maker.input[0]
+            elif output.type.tensor_type.elem_type in _FLOATS:
+                scores[output.name] = output.name
+        if not scores:
+            raise InputError(
+                "no_scores",
+                "The model outputs no logits, probabilities or values. Export it with its scores.",
+            )
+        usual = [name for name in _USUAL_OUTPUTS if name in scores]
+        name = wanted or (next(iter(scores)) if len(scores) == 1 else next(iter(usual), None))
+        if name not in scores:
+            message = f"Set `teacher.output` to the output to copy: {', '.join(scores)}."
+            raise InputError("ambiguous_output", message, "output")
+        return scores[name]
+
+    def keep_only(self, output: str) -> None:
+        """Make `output` the one output, and drop the nodes that it does not need."""
+        needed = {id(node) for node in self._upstream(output)}
+        has_subgraphs = len(self._nodes) > len(self.graph.node)  # They may read any outer name.
+        for index in reversed(range(len(self.graph.node))):
+            if id(self._makers[self.graph.node[index].output[0]]) not in needed and not has_subgraphs:
+                del self.graph.node[index]
+        del self.graph.output[:]
+        self.graph.output.add(name=output)
+
+    def task(self, output: str) -> TaskName | None:
+        for node in self._upstream(output):
+            if node.op_type.endswith("Classifier"):
+                return "classification"
+        last = self.last_operator(output)
+        if last in ("Softmax", "LogSoftmax") or self.class_names():
+            return "classification"
+        return "regression" if last.endswith("Regressor") else None
+
+    def last_operator(self, output: str) -> str:
+        maker = self._maker(output)
+        return "" if maker is None else maker.op_type
+
+    def class_names(self) -> list[str] | None:
+        """From the node nearest the outputs that lists them: inner classifiers may have others."""
+        constants = {tensor.name: tensor for tensor in self.graph.initializer}
+        for node in reversed(self._nodes):
+            names: list[Any] = []
+            for attribute in node.attribute:
+                if attribute.name.startswith("classlabels_"):
+                    names += [*attribute.strings, *attribute.ints]
+            looks_up = node.op_type == "ArrayFeatureExtractor" and node.input[0] in constants
+            if looks_up and self.last_operator(node.input[1]) == "ArgMax":
+                names = numpy_helper.to_array(constants[node.input[0]]).ravel().tolist()
+            if names:
+                return [n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names]
+        return None
+
+    def _maker(self, name: str) -> NodeProto | None:
+        """The node that computes `name`, looking through those that only reshape it."""
+        node = self._makers.get(name)
+        for _ in self._makers:  # Bounded, because a malformed graph may hold a cycle.
+            if node is None or node.op_type not in _RESHAPING or not node.input:
+                break
+            node = self._makers.get(node.input[0])
+        return node
+
+    def _upstream(self, name: str) -> list[NodeProto]:
+        found: dict[int, NodeProto] = {}
+        waiting = [name]
+        while waiting:
+            node = self._makers.get(waiting.pop())
+            if node is not None and id(node) not in found:
+                found[id(node)] = node
+                waiting += filter(None, node.input)
+        return list(found.values())
+
+    def _check_domains(self) -> None:
+        allowed = _STANDARD_DOMAINS | {function.domain for function in self.model.functions}
+        for node in self._nodes:
+            if node.domain not in allowed or not node.output:
+                raise InputError(
+                    "unsupported_operator",
+                    f"The operator {node.op_type} of domain {node.domain!r} is not standard ONNX. "
+                    "Export the model without custom operators or runtime optimisations.",
+                )
+
+    def _check_external_data(self, folder: Path, root: Path | None) -> None:
+        for tensor in self._tensors:
+            for location in (e.value for e in tensor.external_data if e.key == "location"):
+                path = (folder / str(location).replace("\0", "")).resolve()
+                if not (root and path.is_relative_to(root.resolve()) and path.is_file()):
+                    raise InputError(
+                        "missing_weights",
+                        f"The model keeps its weights in {location!r}, which was not sent with it. "
+                        "Upload both in one zip, or export with `external_data=False`.",
+                    )
+
+
+def _walk(message: Any) -> Iterator[Any]:
+    """Every part of a model, those in subgraphs, functions and attributes included."""
+    yield message
+    if isinstance(message, TensorProto | onnx.ValueInfoProto):
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _walk(part)
