@@ -1,0 +1,1 @@
+"""Claims jobs, keeps their leases and supervises the runners that do the work."""
