@@ -1,0 +1,3 @@
+from potstill_cli.main import main
+
+main(prog_name="potstill")

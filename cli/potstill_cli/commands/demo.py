@@ -1,0 +1,34 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from potstill.errors import needs_extra
+from potstill_cli import parts
+from potstill_cli.commands import distill
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="demo",
+    show_default=True,
+    help="The folder for the teacher, the data and the student.",
+)
+def demo(output: Path) -> None:
+    """Distil a digit classifier through HTTP, on a throwaway service."""
+    with parts.start_engine() as template, TemporaryDirectory(prefix="potstill-") as data_dir:
+        click.echo("Training a 301,066-parameter teacher on handwritten digits", err=True)
+        with needs_extra("server"):
+            from potstill_cli import digits
+            from potstill_models.settings import Settings
+
+        files = digits.write(output)
+        spec = {"eval_set": {"label": "y"}, "student": {"hidden": [16]}}
+        # Whatever the environment says, the demo touches no real database or bucket.
+        settings = Settings.model_construct(data_dir=Path(data_dir))
+        click.echo("Distilling it into 16 hidden units, with no labels", err=True)
+        with parts.private_service(template, settings) as client:
+            distill.run(client, files.onnx, files.rows, files.test, spec, output)
