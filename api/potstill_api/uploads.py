@@ -34,7 +34,9 @@ async def receive(backend: Backend, project_id: str, request: Request, name: str
                 row.bytes += len(chunk)
                 yield chunk
             if not row.bytes:
-                raise Invalid("empty_file", "The file is empty. With curl, use --data-binary @FILE.")
+                raise Invalid(
+                    "empty_file", "The file is empty. With curl, use --data-binary @FILE."
+                )
         except Exception as error:
             failure = error
             raise

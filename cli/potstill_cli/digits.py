@@ -34,7 +34,9 @@ def write(folder: Path) -> Files:
     pixels = graph.float_rows(ArrayInput(name="pixels", dtype="float32", shape=[64]))
 
     folder.mkdir(parents=True, exist_ok=True)
-    files = Files(*(folder / name for name in ("teacher.onnx", "teacher.pt", "rows.npy", "test.npz")))
+    files = Files(
+        *(folder / name for name in ("teacher.onnx", "teacher.pt", "rows.npy", "test.npz"))
+    )
     files.onnx.write_bytes(graph.finish(perceptron.write(graph, teacher, pixels), "logits", 10))
     torch.save(teacher.state_dict(), files.state_dict)
     np.save(files.rows, train_x)
@@ -45,7 +47,9 @@ def write(folder: Path) -> Files:
 def _train(images: torch.Tensor, labels: torch.Tensor) -> nn.Sequential:
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    teacher = perceptron.stack([nn.Linear(64, 512), nn.Linear(512, 512), nn.Linear(512, 10)], "relu")
+    teacher = perceptron.stack(
+        [nn.Linear(64, 512), nn.Linear(512, 512), nn.Linear(512, 10)], "relu"
+    )
     optimiser = torch.optim.Adam(teacher.parameters(), lr=1e-3)
     for _ in range(30):
         for batch in torch.randperm(len(images)).split(64):

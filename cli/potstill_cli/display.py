@@ -44,7 +44,9 @@ def progress_bar(client: Client, job: Job) -> Iterator[None]:
             with suppress(PotstillError, RuntimeError):  # The main thread reports outages.
                 now = client.job(job.id)
                 eta = f"about {now.eta_seconds:.0f} s left" if now.eta_seconds else ""
-                bar.update(row, description=now.stage or now.status, completed=now.progress, eta=eta)
+                bar.update(
+                    row, description=now.stage or now.status, completed=now.progress, eta=eta
+                )
                 news = now.waiting_reason or (None if terminal.is_terminal else now.stage)
                 if news and news != said and not done.is_set():
                     terminal.print(said := news)
@@ -59,7 +61,9 @@ def progress_bar(client: Client, job: Job) -> Iterator[None]:
 
 def show_report(report: Report) -> None:
     teacher, student = report.teacher, report.student
-    table = Table("", *(Column(name, justify="right") for name in ("Teacher", "Student")), "", box=None)
+    table = Table(
+        "", *(Column(name, justify="right") for name in ("Teacher", "Student")), "", box=None
+    )
 
     def compare(title: str, field: str, pattern: str, gain: str = "") -> None:
         values = [getattr(model, field) for model in (teacher, student)]

@@ -48,7 +48,9 @@ def needs_extra(extra: str, or_else: str = "") -> Iterator[None]:
     try:
         yield
     except (ModuleNotFoundError, MissingExtra) as error:
-        message = f'This needs the `{extra}` extra. In a Potstill checkout: pip install ".[{extra}]"'
+        message = (
+            f'This needs the `{extra}` extra. In a Potstill checkout: pip install ".[{extra}]"'
+        )
         raise MissingExtra("missing_extra", f"{message}{or_else and f', or {or_else}.'}") from error
 
 

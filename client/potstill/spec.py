@@ -156,7 +156,9 @@ class Spec(SpecPart):
             if self.task == "regression":
                 raise ValueError("method `kd` needs classes; use `logits` for regression")
             if self.method.alpha == 0 and self.transfer_set.label is None:
-                raise ValueError("`method.alpha` 0 trains on labels alone; set `transfer_set.label`")
+                raise ValueError(
+                    "`method.alpha` 0 trains on labels alone; set `transfer_set.label`"
+                )
         return self
 
     def uploads(self) -> dict[str, str]:

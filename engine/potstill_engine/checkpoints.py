@@ -36,7 +36,9 @@ class Checkpoints:
         if trial not in self._notes:
             return None
         prefix = f"{trial}/"
-        tensors = {n.removeprefix(prefix): t for n, t in self._tensors.items() if n.startswith(prefix)}
+        tensors = {
+            n.removeprefix(prefix): t for n, t in self._tensors.items() if n.startswith(prefix)
+        }
         return json.loads(self._notes[trial]), tensors
 
     def due(self) -> bool:
@@ -45,7 +47,9 @@ class Checkpoints:
     def save(self, trial: str, notes: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         started = time.monotonic()
         self._notes[trial] = json.dumps(notes)
-        self._tensors |= {f"{trial}/{name}": tensor.contiguous() for name, tensor in tensors.items()}
+        self._tensors |= {
+            f"{trial}/{name}": tensor.contiguous() for name, tensor in tensors.items()
+        }
         draft = self._path.with_suffix(".draft")
         safetensors.torch.save_file(self._tensors, draft, self._notes)
         draft.replace(self._path)  # The worker may still be copying the last one.

@@ -77,7 +77,9 @@ def write_soft_labels(material: Material, task: Task, rows: int, folder: Path) -
         columns = {
             "row": indices,
             "part": part_names.take(parts[indices]),
-            task.output_name: pyarrow.FixedSizeListArray.from_arrays(soft_labels.ravel(), task.width),
+            task.output_name: pyarrow.FixedSizeListArray.from_arrays(
+                soft_labels.ravel(), task.width
+            ),
         }
         if task.class_names:
             columns["label"] = pyarrow.array(task.class_names).take(soft_labels.argmax(axis=1))

@@ -38,8 +38,7 @@ class Material:
 
 
 def has_label(labels: Array) -> Array:
-    present: Array = ~np.isnan(labels).reshape(len(labels), -1).any(axis=1)
-    return present
+    return np.asarray(~np.isnan(labels).reshape(len(labels), -1).any(axis=1))
 
 
 def prepare(

@@ -44,7 +44,7 @@ class Rows:
 def fingerprints(rows: Array) -> Array:
     """A 64-bit hash of each row's content."""
     flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
-    return np.fromiter(map(xxh3_64_intdigest, flat), np.uint64, len(rows))
+    return np.fromiter((xxh3_64_intdigest(row.data) for row in flat), np.uint64, len(rows))
 
 
 def pieces(indices: Array, size: int) -> Iterator[Array]:

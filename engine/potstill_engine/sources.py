@@ -17,7 +17,7 @@ _VALIDATION_BATCH_ROWS = 1024
 
 
 class CachedSource:
-    """Rows with the soft labels that the teacher gave them once. A batch depends only on its step."""
+    """Rows with the soft labels that the teacher gave them. A batch depends only on its step."""
 
     def __init__(
         self, material: Material, student: Student, *, use_labels: bool, seed: int, device: str

@@ -33,7 +33,9 @@ class Trial:
         return hashlib.sha256(decided.encode()).hexdigest()[:16]
 
 
-def set_up(job: Job, brief: students.Brief, number: int, spec: StudentSpec, method: Method) -> Trial:
+def set_up(
+    job: Job, brief: students.Brief, number: int, spec: StudentSpec, method: Method
+) -> Trial:
     training = job.spec.training
     seed_torch("initial weights", training.seed)
     student = students.build(spec, brief)

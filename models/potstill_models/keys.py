@@ -79,7 +79,9 @@ def bootstrap(database: Database, settings: Settings) -> str | None:
     try:
         with database.write() as session:
             replaced = KeyRow.bootstrap & ~current & KeyRow.revoked_at.is_(None)
-            session.execute(update(KeyRow).where(replaced).values(bootstrap=False, revoked_at=now()))
+            session.execute(
+                update(KeyRow).where(replaced).values(bootstrap=False, revoked_at=now())
+            )
             row = session.scalar(select(KeyRow).where(current))
             if row is None:
                 _add(session, BOOTSTRAP_PROJECT, key, operator=True, bootstrap=True)

@@ -49,7 +49,7 @@ def _broker(settings: Settings) -> dict[str, Any]:
         return {"broker_url": settings.broker_url, "broker_transport_options": options}
     folder = str(settings.folder("queue"))
     return {
-        "broker_url": "filesystem://",
+        "broker_url": "filesystem://localhost",
         "broker_transport": "potstill_models.folder_transport:Transport",
         "broker_transport_options": {
             "data_folder_in": folder,

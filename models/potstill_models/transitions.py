@@ -1,8 +1,8 @@
 """A job's states. Each function needs the job's row locked, and records an event.
 
-    queued ──claim──▶ running ──▶ succeeded | failed
-      │  ◀──requeue──    │
-      └─▶ cancelled ◀────┘
+queued ──claim──▶ running ──▶ succeeded | failed
+  │  ◀──requeue──    │
+  └─▶ cancelled ◀────┘
 """
 
 from sqlalchemy.orm import Session

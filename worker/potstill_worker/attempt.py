@@ -153,7 +153,9 @@ class Attempt:
                 raise _Setback("storage_unavailable", "The object store failed.") from error
             if isinstance(error, OSError):
                 reason = error.strerror or "a stored object is missing"
-                raise _Setback("io_error", f"The worker could not copy a file: {reason}.") from error
+                raise _Setback(
+                    "io_error", f"The worker could not copy a file: {reason}."
+                ) from error
             raise _Setback("runner_misbehaved", "The runner sent something invalid.") from error
 
     def _check_wanted(self) -> None:

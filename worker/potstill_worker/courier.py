@@ -52,7 +52,7 @@ class Courier:
             row = ArtifactRow(job_id=self._lease.job_id, name=name)
             row.object_key = f"{self._attempt}/{name}"
             with scratch.read_from(self._folder, protocol.OUTPUTS, name) as file:
-                row.sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                row.sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
                 row.bytes = file.tell()
                 file.seek(0)
                 self._store.put(row.object_key, file)

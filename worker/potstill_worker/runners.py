@@ -56,7 +56,7 @@ class Runner:
                 yield protocol.FROM_RUNNER.validate_json(line)
 
     def kill(self) -> None:
-        """Safe from any thread. The template does the killing: only a parent can be sure of a pid."""
+        """Safe from any thread. The template kills it: only a parent can be sure of a pid."""
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 
@@ -108,7 +108,7 @@ class Template:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", TEMPLATE_MODULE],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _FIXED,
                 start_new_session=True,  # Ctrl-C must reach the worker, which hands jobs back.

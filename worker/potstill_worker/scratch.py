@@ -55,7 +55,7 @@ def create_in(job_folder: Path, *parts: str) -> BinaryIO:
 def _open_beneath(root: Path, parts: tuple[str, ...], flags: int) -> int:
     with ExitStack() as opened:
         folder = None
-        for part in (root, *parts[:-1]):
+        for part in (str(root), *parts[:-1]):
             folder = os.open(part, _FOLDER, dir_fd=folder)
             opened.callback(os.close, folder)
         return os.open(parts[-1], flags | os.O_NOFOLLOW, 0o600, dir_fd=folder)

@@ -67,6 +67,7 @@ class Worker:
             self._take_jobs()
 
         self._backend.queue.celery.task(wake, name=WAKE_TASK, shared=False, lazy=False)
+        self._backend.queue.celery.set_default()  # The pool's threads look the task up there.
         self._consumer.start()
         # Nobody rang for the jobs that arrived while no worker was alive.
         for _ in range(self.identity.slots):

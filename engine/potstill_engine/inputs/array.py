@@ -55,7 +55,11 @@ def _blend(pool: Neighbourhood, count: int, random: np.random.Generator) -> Arra
         pool.near(starts[2 * quarter :], random),
     ]
     made, others = pool.rows[starts], pool.rows[partners]
-    mixed, swapped, scattered = slice(quarter), slice(quarter, 2 * quarter), slice(2 * quarter, None)
+    mixed, swapped, scattered = (
+        slice(quarter),
+        slice(quarter, 2 * quarter),
+        slice(2 * quarter, None),
+    )
 
     def noise(part: slice) -> Array:
         return random.standard_normal(made[part].shape, np.float32)

@@ -75,7 +75,9 @@ def _failure(error: Exception) -> protocol.Failed:
         message = "The worker's disk is full. Free some space in its data folder and submit again."
         return protocol.Failed(code="disk_full", message=message)
     traceback.print_exception(error)
-    message = f"Potstill met an unexpected {type(error).__name__}. The worker's log has the details."
+    message = (
+        f"Potstill met an unexpected {type(error).__name__}. The worker's log has the details."
+    )
     return protocol.Failed(code="internal_error", message=message)
 
 

@@ -72,7 +72,7 @@ def restrict() -> bool:
         (_RETURN, 0, 0, _KILL),
     ]
     # A filter cannot read clone3's flags. Told that there is no such call, libc uses clone.
-    answers = [(_CLONE3, _ERROR | errno.ENOSYS)]
+    answers: list[tuple[tuple[int, int | None], int]] = [(_CLONE3, _ERROR | errno.ENOSYS)]
     answers += [(numbers, refuse) for numbers in _DENIED.values()]
     answers += [(numbers, _ERROR) for numbers in _IGNORED.values()]
     for numbers, answer in answers:

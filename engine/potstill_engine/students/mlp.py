@@ -46,7 +46,11 @@ class Mlp(Student):
         span = np.ptp(rows, axis=0)
         gain = np.divide(1, span, out=np.zeros(width), where=span > 0)
         gain /= sqrt(np.mean(rows.var(axis=0) * gain**2)) or 1
-        scaling = (rows.mean(axis=0), gain, *brief.task.output_scaling(material.soft_labels[sample]))
+        scaling = (
+            rows.mean(axis=0),
+            gain,
+            *brief.task.output_scaling(material.soft_labels[sample]),
+        )
         for name, values in zip(
             ("centre", "gain", "output_centre", "output_scale"), scaling, strict=True
         ):

@@ -88,7 +88,9 @@ def wilson(share: float, count: int) -> tuple[float, float]:
     centre = share + z * z / (2 * count)
     reach = z * sqrt(share * (1 - share) / count + z * z / (4 * count * count))
     scale = 1 + z * z / count
-    return max(0.0, min(share, (centre - reach) / scale)), min(1.0, max(share, (centre + reach) / scale))
+    return max(0.0, min(share, (centre - reach) / scale)), min(
+        1.0, max(share, (centre + reach) / scale)
+    )
 
 
 def _are_probabilities(teacher: Teacher, outputs: Array) -> bool:

@@ -65,7 +65,7 @@ class OnnxTeacher(Teacher):
         return outputs
 
     def _free_batch_size(self, rows: Array, expected: Array) -> None:
-        """Exports often fix the batch size at 1, by default rather than need. Batches are faster."""
+        """Exports often fix the batch size at 1, by default rather than need. Batches pay."""
         graph = self._file.graph
         del graph.value_info[:]
         for value in self._file.inputs:

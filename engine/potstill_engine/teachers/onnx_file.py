@@ -57,7 +57,7 @@ class OnnxFile:
 
     def choose_output(self, wanted: str | None) -> str:
         """The name of the tensor that holds the scores."""
-        scores = {}
+        scores: dict[str, str] = {}
         for output in self.graph.output:
             maker = self._maker(output.name)
             if maker is not None and maker.op_type == "ZipMap":
@@ -81,7 +81,10 @@ class OnnxFile:
         needed = {id(node) for node in self._upstream(output)}
         has_subgraphs = len(self._nodes) > len(self.graph.node)  # They may read any outer name.
         for index in reversed(range(len(self.graph.node))):
-            if id(self._makers[self.graph.node[index].output[0]]) not in needed and not has_subgraphs:
+            if (
+                id(self._makers[self.graph.node[index].output[0]]) not in needed
+                and not has_subgraphs
+            ):
                 del self.graph.node[index]
         del self.graph.output[:]
         self.graph.output.add(name=output)
@@ -111,7 +114,9 @@ class OnnxFile:
             if looks_up and self.last_operator(node.input[1]) == "ArgMax":
                 names = numpy_helper.to_array(constants[node.input[0]]).ravel().tolist()
             if names:
-                return [n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names]
+                return [
+                    n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names
+                ]
         return None
 
     def _maker(self, name: str) -> NodeProto | None:

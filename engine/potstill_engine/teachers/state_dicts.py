@@ -17,7 +17,7 @@ from potstill.readers.formats import damaged, identify
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net")
 # What `DataParallel` and `torch.compile` put into every name.
 _WRAPPERS = ("module", "_orig_mod")
-# Training scripts save such objects beside the weights. They load as `_Ignored`, never as themselves.
+# Training scripts save such objects beside the weights. They load only as `_Ignored`.
 _BYSTANDERS = ("argparse.", "datetime.", "numpy.", "pathlib.")
 
 
