@@ -1,0 +1,1 @@
+"""Measurements that the docs publish. Run one with `python -m benchmarks.NAME`."""
