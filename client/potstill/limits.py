@@ -8,6 +8,7 @@ from potstill.errors import InputError
 class Limits(BaseModel):
     max_unpacked_bytes: PositiveInt = 200 * 2**30
     max_archive_entries: PositiveInt = 5_000_000
+    max_image_pixels: PositiveInt = 150_000_000
     max_parameters: PositiveInt = 10_000_000_000
 
     def enforce(self, limit: str, amount: int, what: str) -> None:

@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapte
 from potstill.limits import Limits
 from potstill.report import Report
 from potstill.resources import Stage
-from potstill.spec import Name, Spec
+from potstill.spec import HubName, Name, Revision, Spec
 
 # The layout of a job's scratch folder.
 INPUTS = "inputs"
+MODELS = "models"
 OUTPUTS = "outputs"
 SHARDS = "shards"
 CHECKPOINT = "checkpoint.safetensors"
@@ -43,6 +44,10 @@ class Order(Message):
     device: str = "cpu"
     threads: int = 1
     limits: Limits = Limits()
+    hub: bool = True
+    """Whether the runner may ask for models from the hub."""
+    memory_level: int = 0
+    """How often the job has run out of memory. Each time, the engine works in smaller pieces."""
 
 
 class Probe(Message):
@@ -90,6 +95,18 @@ class WroteShard(Shard):
     type: Literal["wrote_shard"] = "wrote_shard"
 
 
+class WantModel(Message):
+    """Asks for a model from the hub. The worker fails the job, or answers with an empty line.
+
+    By then the folder `MODELS / hub.folder_name(hub, revision)` holds a copy of the model's files,
+    subfolders included, and last of all `hub.COMMIT_FILE`, with the commit that they came from.
+    """
+
+    type: Literal["want_model"] = "want_model"
+    hub: HubName
+    revision: Revision | None = None
+
+
 class WroteCheckpoint(Message):
     type: Literal["wrote_checkpoint"] = "wrote_checkpoint"
 
@@ -108,7 +125,15 @@ class Failed(Message):
 
 
 FromRunner = (
-    Machine | Progress | Measured | WantShard | WroteShard | WroteCheckpoint | Succeeded | Failed
+    Machine
+    | Progress
+    | Measured
+    | WantModel
+    | WantShard
+    | WroteShard
+    | WroteCheckpoint
+    | Succeeded
+    | Failed
 )
 FROM_RUNNER: TypeAdapter[FromRunner] = TypeAdapter(
     Annotated[FromRunner, Field(discriminator="type")]

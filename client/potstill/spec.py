@@ -7,9 +7,11 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     StrictInt,
     StringConstraints,
+    Tag,
     model_validator,
 )
 
@@ -18,7 +20,12 @@ Text = Annotated[str, StringConstraints(max_length=1000, pattern=r"^[^\x00]*$")]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=r"^[^\x00]*$")]
 Width = Annotated[StrictInt, Field(ge=1, le=16_384)]
 
-TaskName = Literal["classification", "regression"]
+_WORD = r"[A-Za-z0-9_]+([.-]+[A-Za-z0-9_]+)*"
+HubName = Annotated[str, StringConstraints(max_length=200, pattern=f"^{_WORD}(/{_WORD})?$")]
+Revision = Annotated[str, StringConstraints(max_length=200, pattern=f"^{_WORD}(/{_WORD})*$")]
+Side = Annotated[StrictInt, Field(ge=1, le=4096)]
+
+TaskName = Literal["classification", "regression", "embedding"]
 Effort = Literal["quick", "standard", "thorough"]
 Device = Literal["auto", "cpu", "gpu"]
 Activation = Literal["relu", "gelu", "silu", "tanh", "sigmoid", "leaky_relu", "elu"]
@@ -38,15 +45,69 @@ class MlpArchitecture(SpecPart):
     """Weights do not record it, so it is never guessed."""
 
 
-class TeacherSpec(SpecPart):
-    """The model to copy: give one of `file` and `job`."""
+class LibraryArchitecture(SpecPart):
+    """An image model that timm or torchvision defines, such as `timm:resnet18`."""
+
+    name: Annotated[str, StringConstraints(max_length=200, pattern=r"^(timm|torchvision):[\w.]+$")]
+
+
+def _architecture_by_name(value: Any) -> Any:
+    """A bare name stands for `{"name": …}`."""
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _architecture_family(value: Any) -> str:
+    name = value.get("name", "mlp") if isinstance(value, dict) else getattr(value, "name", "")
+    return "mlp" if name == "mlp" else "library"
+
+
+Architecture = Annotated[
+    Annotated[MlpArchitecture, Tag("mlp")] | Annotated[LibraryArchitecture, Tag("library")],
+    Discriminator(_architecture_family),
+    BeforeValidator(_architecture_by_name),
+]
+_Positive = Annotated[float, Field(gt=0)]
+
+
+class Preprocess(SpecPart):
+    """How pixels from 0 to 255 become the teacher's input: (pixel × scale − mean) / std."""
+
+    size: Side | tuple[Side, Side] | None = None
+    """One side, or height and width."""
+    scale: _Positive | None = None
+    """By default 1/255. A scale above 1 divides, so 255 means the same."""
+    mean: float | Annotated[list[float], Field(min_length=1, max_length=3)] | None = None
+    std: _Positive | Annotated[list[_Positive], Field(min_length=1, max_length=3)] | None = None
+
+
+class Stored(SpecPart):
+    """Where a model comes from."""
 
     file: Name | None = None
-    """An uploaded ONNX file or state dict."""
+    """An uploaded model."""
+    hub: HubName | None = None
+    """A model on the Hugging Face hub."""
+    revision: Revision | None = None
+    """A branch, tag or commit of `hub`. The report names the commit that was used."""
+
+    @model_validator(mode="after")
+    def _check_revision(self) -> Self:
+        if self.revision and not self.hub:
+            raise ValueError("`revision` applies only to `hub`")
+        return self
+
+
+class TeacherSpec(Stored):
+    """The model to copy: give one of `file`, `hub` and `job`."""
+
     job: Name | None = None
     """An earlier job, whose student becomes the teacher."""
-    architecture: MlpArchitecture | None = None
+    architecture: Architecture | None = None
     """Required for a state dict."""
+    preprocess: Preprocess | None = None
+    """Required to give pixels to a teacher whose file does not say how it wants them."""
+    columns: Annotated[list[Name], Field(min_length=1, max_length=100_000)] | None = None
+    """For a teacher that takes one tensor: the table's columns, in the order of its features."""
     output: Name | None = None
     """Which output of an ONNX teacher to copy."""
     labels: Annotated[list[Name], Field(min_length=2)] | None = None
@@ -56,8 +117,8 @@ class TeacherSpec(SpecPart):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.file is None) == (self.job is None):
-            raise ValueError("give exactly one of `file` and `job`")
+        if [self.file, self.hub, self.job].count(None) != 2:
+            raise ValueError("give exactly one of `file`, `hub` and `job`")
         if self.labels and len(set(self.labels)) < len(self.labels):
             raise ValueError("`labels` names a class twice")
         return self
@@ -66,15 +127,19 @@ class TeacherSpec(SpecPart):
 class DataOptions(SpecPart):
     """How to read a data file."""
 
-    input: Name | None = None
-    """The array of an `.npz` file that holds the rows."""
+    input: Name | tuple[Name, Name] | None = None
+    """The array of an `.npz` file, the column of text, or two columns for pairs of texts."""
     label: Name | None = None
-    """The array that holds labels. Labels are used only when named."""
+    """The array or column that holds labels. Labels are used only when named."""
+    label_folders: bool = False
+    """Whether an image's folder is its label."""
+    encoding: Name | None = None
+    """Of a text file that is not UTF-8, such as `cp1252`."""
 
 
 class DataSpec(DataOptions):
     file: Name
-    """An uploaded `.npy` or `.npz` file."""
+    """An uploaded array, table, text file or archive of images."""
 
 
 class MlpStudent(SpecPart):
@@ -83,6 +148,49 @@ class MlpStudent(SpecPart):
     name: Literal["mlp"] = "mlp"
     hidden: Annotated[list[Width], Field(max_length=16)] | None = None
     """The widths of the hidden layers."""
+
+
+class CnnStudent(SpecPart):
+    """A small convolutional network for images."""
+
+    name: Literal["cnn"] = "cnn"
+    channels: Annotated[list[Width], Field(min_length=1, max_length=8)] | None = None
+    """The width of each stage. Each stage halves the image."""
+
+
+class TextCnnStudent(SpecPart):
+    """Token embeddings and convolutions over them."""
+
+    name: Literal["text_cnn"] = "text_cnn"
+    width: Width | None = None
+    """The size of a token's embedding."""
+
+
+class StaticStudent(SpecPart):
+    """The mean of token embeddings."""
+
+    name: Literal["static"] = "static"
+    width: Width | None = None
+    """The size of a token's embedding. The output keeps the teacher's size."""
+
+
+class ShallowStudent(SpecPart):
+    """A transformer teacher with only its first layers."""
+
+    name: Literal["shallow"] = "shallow"
+    layers: Annotated[StrictInt, Field(ge=1, le=256)] | None = None
+
+
+class PretrainedStudent(Stored):
+    """A model that is already trained. Without `file` or `hub`, the engine picks a small one."""
+
+    name: Literal["pretrained"] = "pretrained"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.file and self.hub:
+            raise ValueError("give only one of `file` and `hub`")
+        return self
 
 
 class KdMethod(SpecPart):
@@ -100,6 +208,12 @@ class LogitsMethod(SpecPart):
     name: Literal["logits"] = "logits"
 
 
+class CosineMethod(SpecPart):
+    """One minus the cosine between the student's embedding and the teacher's."""
+
+    name: Literal["cosine"] = "cosine"
+
+
 def _name_from_options(*parts: type[SpecPart]) -> Callable[[Any], Any]:
     """Let `{"hidden": [16]}` stand for `{"name": "mlp", "hidden": [16]}`."""
 
@@ -114,8 +228,10 @@ def _name_from_options(*parts: type[SpecPart]) -> Callable[[Any], Any]:
     return fill
 
 
-StudentSpec = MlpStudent
-MethodSpec = KdMethod | LogitsMethod
+StudentSpec = (
+    MlpStudent | CnnStudent | TextCnnStudent | StaticStudent | ShallowStudent | PretrainedStudent
+)
+MethodSpec = KdMethod | LogitsMethod | CosineMethod
 
 
 class Training(SpecPart):
@@ -127,6 +243,8 @@ class Training(SpecPart):
     learning_rate: Annotated[float, Field(gt=0, le=10)] | None = None
     """The peak rate, reached after a short warm-up."""
     synthetic_rows: Annotated[StrictInt, Field(ge=0, le=100_000_000)] | None = None
+    precision: Literal["fp32", "bf16"] | None = None
+    """By default bf16 where the hardware has it, and for labelling only if a sample agrees."""
     max_seconds: Annotated[float, Field(gt=0)] | None = None
     """Stop training after this long and keep the best student so far."""
 
@@ -140,7 +258,10 @@ class Spec(SpecPart):
     eval_set: DataSpec | None = None
     """The rows that the report is measured on. By default, a held-out part of the transfer set."""
     task: TaskName | None = None
-    student: StudentSpec | None = None
+    student: Annotated[
+        Annotated[StudentSpec, Field(discriminator="name")] | None,
+        BeforeValidator(_name_from_options(*get_args(StudentSpec))),
+    ] = None
     method: Annotated[
         Annotated[MethodSpec, Field(discriminator="name")] | None,
         BeforeValidator(_name_from_options(*get_args(MethodSpec))),
@@ -153,9 +274,10 @@ class Spec(SpecPart):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if isinstance(self.method, KdMethod):
-            if self.task == "regression":
-                raise ValueError("method `kd` needs classes; use `logits` for regression")
-            if self.method.alpha == 0 and self.transfer_set.label is None:
+            if self.task not in (None, "classification"):
+                raise ValueError(f"method `kd` needs classes, and `task` is {self.task}")
+            labelled = self.transfer_set.label or self.transfer_set.label_folders
+            if self.method.alpha == 0 and not labelled:
                 raise ValueError(
                     "`method.alpha` 0 trains on labels alone; set `transfer_set.label`"
                 )
@@ -167,5 +289,6 @@ class Spec(SpecPart):
             "teacher": self.teacher.file,
             "transfer_set": self.transfer_set.file,
             "eval_set": self.eval_set.file if self.eval_set else None,
+            "student": self.student.file if isinstance(self.student, PretrainedStudent) else None,
         }
         return {role: file_id for role, file_id in named.items() if file_id}

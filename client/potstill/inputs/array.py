@@ -6,22 +6,25 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel
 
 from potstill.errors import InputError
+from potstill.inputs import pixels
+from potstill.inputs.base import ModelInput
 from potstill.readers import arrays
 from potstill.readers.data_file import Array, Chunk, DataFile
 
 _CHUNK_VALUES = 1 << 21
 
 
-class ArrayInput(BaseModel):
+class ArrayInput(ModelInput):
     kind: Literal["array"] = "array"
     name: str
     """The name of the model's input."""
     dtype: str
     shape: list[int | None]
     """The shape of one row. A size that the model leaves free is None until data fixes it."""
+    scaling: pixels.PixelScaling | None = None
+    """Set where the files hold pixels, which are scaled as they are read."""
 
     def read(self, file: DataFile) -> Iterator[Chunk]:
         rows, labels = arrays.read(file)
@@ -61,6 +64,11 @@ class ArrayInput(BaseModel):
         )
 
     def _typed(self, rows: Array, first_row: int) -> Array:
+        if self.scaling:
+            gain, offset = self.scaling.factors()
+            rows = rows * gain + offset
+        elif first_row == 0 and self.dtype.startswith("float"):
+            pixels.refuse_unscaled(rows, self.shape)
         with np.errstate(all="ignore"):
             typed = np.ascontiguousarray(rows, self.dtype)
         fits = np.isfinite(typed) if typed.dtype.kind == "f" else typed == rows

@@ -27,3 +27,7 @@ class Chunk:
 
     rows: Array
     labels: Array | None = None
+    names: list[str] | None = None
+    """The file that each row came from, where rows are files."""
+    unreadable: tuple[str, ...] = ()
+    """The files among these that gave no row."""
