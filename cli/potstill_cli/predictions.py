@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from potstill.readers.data_file import Array
+from potstill.readers.data_file import Array, Chunk
 
 
 @contextmanager
@@ -24,10 +24,10 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _write_npy(path: Path, outputs: Iterable[Array], labels: list[str] | None) -> int:
+def _write_npy(path: Path, outputs: Iterable[Chunk], labels: list[str] | None) -> int:
     rows = 0
     with path.open("wb") as file:
-        for piece in outputs:
+        for piece in (chunk.rows for chunk in outputs):
             # NumPy pads the header so that the row count can grow in place.
             rows += len(piece)
             header = np.lib.format.header_data_from_array_1_0(piece)
@@ -38,23 +38,31 @@ def _write_npy(path: Path, outputs: Iterable[Array], labels: list[str] | None) -
     return rows
 
 
-def _write_csv(path: Path, outputs: Iterable[Array], labels: list[str] | None) -> int:
+def _write_csv(path: Path, outputs: Iterable[Chunk], labels: list[str] | None) -> int:
     rows = 0
     names = np.array([_as_text(label) for label in labels or []])
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
         writer = csv.writer(file)
-        for piece in outputs:
+        for chunk in outputs:
+            columns = _classes(chunk.rows, names) if labels else _values(chunk.rows)
+            if chunk.names:
+                columns = {"file": map(_as_text, chunk.names)} | columns
             if not rows:
-                values = [f"value_{column}" for column in range(piece.shape[1])]
-                values = values if len(values) > 1 else ["value"]
-                writer.writerow(["label", "confidence"] if labels else values)
-            if labels:
-                confidence = 1 / np.exp(piece - piece.max(axis=1, keepdims=True)).sum(axis=1)
-                writer.writerows(zip(names[piece.argmax(axis=1)], confidence.round(6), strict=True))
-            else:
-                writer.writerows(piece)
-            rows += len(piece)
+                writer.writerow(columns)
+            writer.writerows(zip(*columns.values(), strict=True))
+            rows += len(chunk.rows)
     return rows
+
+
+def _classes(logits: Array, names: Array) -> dict[str, Iterable[object]]:
+    confidence = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
+    return {"label": names[logits.argmax(axis=1)], "confidence": confidence.round(6)}
+
+
+def _values(values: Array) -> dict[str, Iterable[object]]:
+    if values.shape[1] == 1:
+        return {"value": values[:, 0]}
+    return {f"value_{index}": column for index, column in enumerate(values.T)}
 
 
 def _as_text(label: str) -> str:

@@ -17,6 +17,6 @@ class Limits(BaseModel):
         if amount > allowed:
             raise InputError(
                 "over_limit",
-                f"{what.format(f'{amount:,}')}, over the limit of {allowed:,} "
+                f"{f'{amount:,}'.join(what.rsplit('{}', 1))}, over the limit of {allowed:,} "
                 f"(POTSTILL_{limit.upper()}).",
             )

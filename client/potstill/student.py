@@ -16,10 +16,8 @@ with needs_extra("predict"):
     import numpy as np
 
     from potstill.manifest import MODEL, Manifest
-    from potstill.readers.data_file import Array, DataFile
+    from potstill.readers.data_file import Array, Chunk, DataFile
     from potstill.runtime import open_session
-
-_BATCH_ROWS = 1024
 
 
 class Student:
@@ -33,6 +31,7 @@ class Student:
                 is_bundle = identify(source) == "zip"
                 folder = archives.unpack(source, Path(scratch), Limits()) if is_bundle else source
             self.manifest = Manifest.read(folder)
+            self.manifest.preprocessing.load(folder)
             try:
                 self._session = open_session((folder / MODEL).read_bytes(), threads=threads)
             except Exception as error:  # ONNX Runtime's errors share no base class.
@@ -44,28 +43,34 @@ class Student:
         return self.manifest.labels
 
     def predict(self, data: Any, **options: Any) -> Array:
-        """The logits or values for rows in memory, or for a data file given by its path."""
+        """The logits, values or embeddings for rows in memory, or for a file given by its path."""
         if isinstance(data, str | os.PathLike):
-            return np.concatenate(list(self.predict_file(data, **options)))
+            return np.concatenate([chunk.rows for chunk in self.predict_file(data, **options)])
         return self.run(self.manifest.preprocessing.take(data))
 
-    def predict_file(self, path: str | os.PathLike[str], **options: Any) -> Iterator[Array]:
+    def predict_file(self, path: str | os.PathLike[str], **options: Any) -> Iterator[Chunk]:
         """The outputs in pieces, so that a file of any size fits. `options` are a data set's."""
         source = _existing(path)
         with blame("data", source.name), TemporaryDirectory(prefix="potstill-") as scratch:
-            file = DataFile(source, Path(scratch), DataOptions(**options))
+            file = DataFile(source, Path(scratch), DataOptions(**options), filename=source.name)
             for chunk in self.manifest.preprocessing.read(file):
-                yield self.run(chunk.rows)
+                if chunk.unreadable:
+                    message = f"{chunk.unreadable[0]} is not an image that can be read."
+                    raise InputError("unreadable_file", message)
+                yield Chunk(self.run(chunk.rows), names=chunk.names)
 
     def run(self, rows: Array) -> Array:
         """The first output, for rows that have already been read and checked."""
-        starts = range(0, len(rows), _BATCH_ROWS)
-        return np.concatenate([self.run_batch(rows[at : at + _BATCH_ROWS]) for at in starts])
+        return self.manifest.preprocessing.run(self.run_feed, rows)
+
+    def run_feed(self, feed: dict[str, Array]) -> Array:
+        """The first output, for the model's own inputs."""
+        outputs: list[Array] = self._session.run(None, feed)
+        return outputs[0]
 
     def run_batch(self, rows: Array) -> Array:
         """As `run`, in one call to the runtime."""
-        outputs: list[Array] = self._session.run(None, self.manifest.preprocessing.feed(rows))
-        return outputs[0]
+        return self.run_feed(self.manifest.preprocessing.feed(rows))
 
 
 def _existing(path: str | os.PathLike[str]) -> Path:

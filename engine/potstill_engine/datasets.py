@@ -29,7 +29,9 @@ def read(job: Job, role: str, model_input: Input) -> DataSet:
     rows = Rows(scratch / "rows")
     prints, labels = [], []
     with job.reading(role) as path:
-        file = DataFile(path, scratch, getattr(job.spec, role), job.order.limits)
+        order, options = job.order, getattr(job.spec, role)
+        name = order.inputs[role].filename
+        file = DataFile(path, scratch, options, order.limits, name, order.threads)
         for chunk in model_input.read(file):
             rows.append(chunk.rows)
             prints.append(fingerprints(chunk.rows))

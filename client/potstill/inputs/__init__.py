@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from potstill.inputs.array import ArrayInput
+from potstill.inputs.image import ImageInput
 from potstill.inputs.table import TableInput
+from potstill.inputs.text import TextInput
 
-Input = Annotated[ArrayInput | TableInput, Field(discriminator="kind")]
+Input = Annotated[ArrayInput | TableInput | ImageInput | TextInput, Field(discriminator="kind")]
 
-__all__ = ["ArrayInput", "Input", "TableInput"]
+__all__ = ["ArrayInput", "ImageInput", "Input", "TableInput", "TextInput"]

@@ -1,8 +1,9 @@
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from potstill.readers.data_file import Array, Chunk, DataFile
@@ -25,3 +26,17 @@ class ModelInput(BaseModel, ABC):
     @abstractmethod
     def feed(self, rows: Array) -> dict[str, Array]:
         """Rows as the model's named inputs."""
+
+    def batch_rows(self) -> int:
+        return 1024
+
+    def feeds(self, rows: Array) -> Iterator[tuple[Array, dict[str, Array]]]:
+        """`feed` in batches of a good size, each with the indices of its rows."""
+        for start in range(0, len(rows), self.batch_rows()):
+            batch = rows[start : start + self.batch_rows()]
+            yield np.arange(start, start + len(batch)), self.feed(batch)
+
+    def run(self, model: Callable[[dict[str, Array]], Array], rows: Array) -> Array:
+        """The outputs of `model`, which takes one feed at a time, in the order of `rows`."""
+        order, outputs = zip(*((at, model(feed)) for at, feed in self.feeds(rows)), strict=True)
+        return np.concatenate(outputs)[np.argsort(np.concatenate(order), kind="stable")]

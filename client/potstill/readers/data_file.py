@@ -19,6 +19,9 @@ class DataFile:
     """An existing folder, for what must be unpacked first."""
     options: DataOptions = field(default_factory=DataOptions)
     limits: Limits = field(default_factory=Limits)
+    filename: str = ""
+    """The user's own name for it."""
+    threads: int = 1
 
 
 @dataclass(frozen=True)
