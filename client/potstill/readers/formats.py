@@ -1,6 +1,7 @@
 """Tells file formats apart by their first bytes, since an upload's name proves nothing."""
 
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -37,6 +38,11 @@ def damaged(kind: str, reason: object) -> InputError:
         "unreadable_file",
         f"This {kind} is damaged or truncated ({reason}). Save it and upload it again.",
     )
+
+
+def listed(names: Sequence[str]) -> str:
+    """Names for a message, of which a file may hold any number."""
+    return ", ".join(name[:60] for name in names[:20]) + (", …" if len(names) > 20 else "")
 
 
 def _inside_zip(path: Path) -> Format:
