@@ -1,4 +1,7 @@
-"""What every request passes before a route sees it: the key, and a limit on the body."""
+"""What every request passes before a route sees it: the key, and the limits on a body."""
+
+import re
+from itertools import accumulate
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -9,7 +12,9 @@ from potstill_models import keys
 from potstill_models.backend import Backend
 from potstill_models.errors import Invalid, TooLarge, Unauthorized
 
-MAX_JSON_BYTES = 1 << 20
+# A string, or a bracket. The closing quote is optional, which keeps the search linear.
+_JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])', re.DOTALL)
+_NESTING = {b"[": 1, b"{": 1, b"]": -1, b"}": -1, b"": 0}
 
 
 class Gate:
@@ -41,12 +46,16 @@ class Gate:
 
     def _limit(self, request: Request, receive: Receive, *, upload: bool) -> Receive:
         # The framework's own limit answers in plain text, without naming the setting.
-        limit = self._backend.settings.max_upload_bytes if upload else MAX_JSON_BYTES
-        setting = " (POTSTILL_MAX_UPLOAD_BYTES)" if upload else ""
-        refusal = TooLarge("too_large", f"The body is over the limit of {limit:,} bytes{setting}.")
+        settings = self._backend.settings
+        setting = "max_upload_bytes" if upload else "max_json_bytes"
+        limit = getattr(settings, setting)
+        refusal = TooLarge(
+            "too_large",
+            f"The body is over the limit of {limit:,} bytes (POTSTILL_{setting.upper()}).",
+        )
         if int(request.headers.get("Content-Length", 0)) > limit:
             raise refusal
-        seen = 0
+        seen, document = 0, bytearray()
 
         async def counted() -> Message:
             nonlocal seen
@@ -54,6 +63,18 @@ class Gate:
             seen += len(message.get("body", b""))
             if seen > limit:
                 raise refusal
+            if not upload:
+                document.extend(message.get("body", b""))
+                if not message.get("more_body"):
+                    _refuse_deeper(settings.max_json_depth, document)
             return message
 
         return counted
+
+
+def _refuse_deeper(limit: int, document: bytearray) -> None:
+    """Measured before parsing, since the parser recurses."""
+    depths = accumulate(_NESTING[token] for token in _JSON_TOKEN.findall(bytes(document)))
+    if any(depth > limit for depth in depths):
+        message = f"The JSON nests deeper than the limit of {limit} (POTSTILL_MAX_JSON_DEPTH)."
+        raise Invalid("too_deep", message)

@@ -7,29 +7,29 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from potstill.resources import Problem
 from potstill.validation import explain
-from potstill_models.errors import Refusal
+from potstill_models.database import DATABASE_DOWN
+from potstill_models.errors import Refusal, is_disk_full
 from potstill_models.store import StoreError
 
 MEDIA_TYPE = "application/problem+json"
-_DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 EXPECTED = (
     Refusal,
     RequestValidationError,
     HTTPException,
     ClientDisconnect,
     StoreError,
-    *_DATABASE_DOWN,
+    *DATABASE_DOWN,
 )
 _PROBLEM = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused. `detail` names the cause.", "content": _PROBLEM},
     "503": {"description": "The database or the store is down. Try again.", "content": _PROBLEM},
+    "507": {"description": "The service's disk is full.", "content": _PROBLEM},
 }
 
 _log = logging.getLogger(__name__)
@@ -53,9 +53,12 @@ def respond(request: Request, error: Exception) -> Response:
             return problem(error.status_code, code, error.detail, headers=error.headers)
         case ClientDisconnect():
             return problem(400, "incomplete_body", "The connection closed before the body ended.")
-    if isinstance(error, (StoreError, *_DATABASE_DOWN)):
+    if isinstance(error, (StoreError, *DATABASE_DOWN)):
         part = "storage" if isinstance(error, StoreError) else "database"
         _log.error("The %s failed: %s", part, error)
+        if is_disk_full(error):
+            detail = f"The disk that holds the {part} is full. Delete files or jobs, or add space."
+            return problem(507, "disk_full", detail)
         return problem(503, f"{part}_unavailable", f"The {part} is unavailable. Try again shortly.")
     return problem(500, "internal_error", "Something went wrong. The service's log has the cause.")
 

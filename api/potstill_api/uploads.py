@@ -22,6 +22,9 @@ async def receive(backend: Backend, project_id: str, request: Request, name: str
     form = _Form(options.get(b"boundary", b"")) if kind == b"multipart/form-data" else None
     if not (name or form):
         raise Invalid("missing_filename", "Name the file: /v1/files?filename=NAME.", "filename")
+    room = await run_in_threadpool(files.room, backend, project_id)
+    if not form:
+        room.refuse_over(int(request.headers.get("Content-Length", 0)))
     row = FileRow(id=new_id("file"), project_id=project_id, bytes=0)
     digest = hashlib.sha256()
     failure: Exception | None = None
@@ -32,6 +35,7 @@ async def receive(backend: Backend, project_id: str, request: Request, name: str
             async for chunk in form.content(request.stream()) if form else request.stream():
                 digest.update(chunk)
                 row.bytes += len(chunk)
+                room.refuse_over(row.bytes)
                 yield chunk
             if not row.bytes:
                 raise Invalid(

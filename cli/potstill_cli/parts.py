@@ -22,17 +22,18 @@ def log_to_stderr(level: int) -> None:
         logging.getLogger(chatty).setLevel(max(level, logging.WARNING))
 
 
-def start_engine() -> Template:
+def start_engine(settings: Settings | None = None, *, preload: bool = False) -> Template:
     """Call this first: the engine takes seconds to load, while other imports go on here."""
     from importlib.util import find_spec
 
-    from potstill_worker.runners import Template
-
     with needs_extra("worker"):
+        from potstill_models.settings import load_settings
+        from potstill_worker.runners import Template
+
         for package in ("torch", "onnx", "onnxruntime"):
             if find_spec(package) is None:
                 raise ModuleNotFoundError(name=package)
-    return Template()
+    return Template(settings or load_settings(), preload=preload)
 
 
 @contextmanager

@@ -49,7 +49,7 @@ class Client:
             headers={"Authorization": f"Bearer {key.strip()}"},
             timeout=httpx2.Timeout(120, connect=10),
             # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+            trust_env=httpx2.URL(url).host not in local.LOOPBACK,
         )
 
     def __enter__(self) -> Self:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from platformdirs import user_data_path
 
 KEY_FILE = "bootstrap.key"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _ADDRESSES = "addresses"
 
 

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, exc, make_url
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.functions import FunctionElement
 
 from potstill_models.settings import Settings
+
+# What a database that is down, full or out of patience raises, as opposed to a wrong query.
+DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 _SQLITE_WAIT_SECONDS = 30
 
@@ -22,7 +25,8 @@ class Database:
             url = make_url(settings.database_url)
         else:
             url = URL.create("sqlite", database=str(settings.folder("database") / "potstill.db"))
-        self.engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgres(url)
+        on_sqlite = url.get_backend_name() == "sqlite"
+        self.engine = _sqlite(url) if on_sqlite else _postgres(url, settings.lease_seconds)
         self.writer = self.engine.execution_options(writes=True)
 
     @contextmanager
@@ -37,8 +41,8 @@ class Database:
             yield session
 
 
-def _postgres(url: URL) -> Engine:
-    return create_engine(
+def _postgres(url: URL, lease_seconds: float) -> Engine:
+    engine = create_engine(
         url.set(drivername="postgresql+psycopg"),
         pool_size=10,
         max_overflow=10,
@@ -46,6 +50,15 @@ def _postgres(url: URL) -> Engine:
         hide_parameters=True,
         connect_args={"connect_timeout": 5, "tcp_user_timeout": 15_000},
     )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # A process that freezes inside a transaction would otherwise keep its job locked for good.
+        milliseconds = min(int(lease_seconds * 1000), 2**31 - 1)
+        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+        connection.commit()
+
+    return engine
 
 
 def _sqlite(url: URL) -> Engine:

@@ -36,5 +36,10 @@ class Invalid(Refusal):
     status = 422
 
 
-class Unavailable(Refusal):
-    status = 503
+class TooMany(Refusal):
+    status = 429
+
+
+def is_disk_full(error: Exception) -> bool:
+    """The store and the databases say so only in words."""
+    return any(words in str(error) for words in ("No space left on device", "disk is full"))

@@ -4,19 +4,30 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from potstill.resources import File, Page
-from potstill_models import inputs, label_caches
+from potstill_models import inputs, label_caches, quotas
 from potstill_models.backend import Backend
-from potstill_models.errors import NotFound
+from potstill_models.errors import NotFound, TooLarge
 from potstill_models.paging import Window
 from potstill_models.store import file_key
 from potstill_models.tables import FileRow
 
 
 def record(backend: Backend, row: FileRow) -> File:
-    """Publish a file whose bytes are already in the store."""
-    with backend.database.write() as session:
-        session.add(row)
+    """Publish a file whose bytes are already in the store, if the project has room for it."""
+    try:
+        with backend.database.write() as session:
+            quotas.lock(session, row.project_id)
+            quotas.room(session, backend.settings, row.project_id).refuse_over(row.bytes)
+            session.add(row)
+    except TooLarge:
+        backend.store.discard(file_key(row.project_id, row.id))
+        raise
     return File.model_validate(row)
+
+
+def room(backend: Backend, project_id: str) -> quotas.Room:
+    with backend.database.read() as session:
+        return quotas.room(session, backend.settings, project_id)
 
 
 def get(backend: Backend, project_id: str, file_id: str) -> File:
@@ -38,9 +49,9 @@ def delete(backend: Backend, project_id: str, file_id: str) -> None:
         inputs.refuse_if_needed(session, file_id, "file_in_use")
         session.delete(row)
         stale = label_caches.forget(session, project_id, row.sha256)
-    backend.store.delete(file_key(project_id, file_id))
+    backend.store.discard(file_key(project_id, file_id))
     for prefix in stale:
-        backend.store.delete_under(prefix)
+        backend.store.discard(under=prefix)
 
 
 def _find(session: Session, project_id: str, file_id: str, *, lock: bool = False) -> FileRow:

@@ -1,41 +1,39 @@
 """What a user can do with jobs."""
 
 import hashlib
+import logging
 from collections.abc import Collection, Iterable, Sequence
 
 from sqlalchemy import select
-from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from potstill.resources import UNFINISHED, Job, Page, Status
 from potstill.spec import Spec
-from potstill_models import inputs, label_caches, transitions, workers
+from potstill_models import inputs, label_caches, quotas, transitions, workers
 from potstill_models.backend import Backend
-from potstill_models.database import clock
+from potstill_models.database import DATABASE_DOWN, clock
 from potstill_models.errors import Conflict, Invalid, NotFound
 from potstill_models.paging import Window
 from potstill_models.queue import QUEUES_FOR_DEVICE
 from potstill_models.store import checkpoint_key, job_prefix
 from potstill_models.tables import ArtifactRow, JobRow, TagRow, new_id
 
+_log = logging.getLogger(__name__)
+
 
 def submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str | None) -> Job:
     """Commit a queued job. Call `ring` afterwards: a worker must never wake before the row."""
-    try:
-        return _submit(backend, project_id, spec, idempotency_key)
-    except IntegrityError:
-        # A twin request with the same key won the race, and its job is there to be found now.
-        return _submit(backend, project_id, spec, idempotency_key)
-
-
-def _submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str | None) -> Job:
     document = spec.model_dump(mode="json", exclude_none=True)
     with backend.database.write() as session:
+        quotas.lock(session, project_id)  # Also makes twin requests take turns.
         if idempotency_key and (twin := _with_key(session, project_id, idempotency_key)):
             if twin.spec != document:
                 message = f"That Idempotency-Key made {twin.id}, with another spec. Use a new key."
                 raise Invalid("idempotency_key_reused", message)
             return _present(session, [twin])[0]
+        if not backend.settings.hub:
+            _refuse_hub(spec)
+        quotas.admit_job(session, backend.settings, project_id)
         needed = inputs.resolve(session, project_id, spec)
         job = JobRow(
             id=new_id("job"),
@@ -43,7 +41,7 @@ def _submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str 
             idempotency_key=idempotency_key,
             spec=document,
             device=spec.device,
-            due=clock() + backend.settings.lease_seconds / 3,
+            due=clock() + backend.settings.sweep_seconds,
         )
         session.add(job)
         session.flush()
@@ -57,8 +55,12 @@ def _submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str 
 
 def ring(backend: Backend, devices: Iterable[str]) -> None:
     """Wake a worker for each waiting job's device. A worker that starts later wakes itself."""
-    with backend.database.read() as session:
-        live = workers.live_queues(session)
+    try:
+        with backend.database.read() as session:
+            live = workers.live_queues(session)
+    except DATABASE_DOWN as error:
+        _log.warning("Could not ring; the sweeper will: %s", error)
+        return
     for device in devices:
         for queue in QUEUES_FOR_DEVICE[device]:
             if queue in live:  # Messages would pile up for ever in a queue that nobody reads.
@@ -97,7 +99,7 @@ def cancel(backend: Backend, project_id: str, job_id: str) -> Job:
             raise Conflict("job_ended", f"{job_id} has already {job.status}.")
         answer = _present(session, [job])[0]
     if job.attempt:
-        backend.store.delete(checkpoint_key(project_id, job_id))
+        backend.store.discard(checkpoint_key(project_id, job_id))
     return answer
 
 
@@ -109,7 +111,7 @@ def delete(backend: Backend, project_id: str, job_id: str) -> None:
         stale = label_caches.forget(session, project_id, bundle.sha256) if bundle else set()
         session.delete(job)
     for prefix in (job_prefix(project_id, job_id), *stale):
-        backend.store.delete_under(prefix)
+        backend.store.discard(under=prefix)
 
 
 def versions(backend: Backend, job_ids: Collection[str]) -> dict[str, tuple[int, bool]]:
@@ -125,6 +127,13 @@ def find(session: Session, project_id: str, job_id: str, *, lock: bool = False) 
     if job is None or job.project_id != project_id:
         raise NotFound("job", job_id)
     return job
+
+
+def _refuse_hub(spec: Spec) -> None:
+    for field in ("teacher", "student"):
+        if getattr(getattr(spec, field), "hub", None):
+            message = "This service does not use the hub (POTSTILL_HUB). Upload the model as a zip."
+            raise Invalid("hub_disabled", message, f"{field}.hub")
 
 
 def _with_key(session: Session, project_id: str, key: str) -> JobRow | None:

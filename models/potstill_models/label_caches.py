@@ -7,20 +7,25 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from potstill_models.tables import FileRow, InputRow, LabelCacheRow, now
+from potstill_models.tables import FileRow, InputRow, JobRow, LabelCacheRow, now
+
+_DATA_SETS = ("transfer_set", "eval_set")
 
 
-def register(session: Session, project_id: str, inputs: Iterable[InputRow]) -> dict[str, str]:
+def register(session: Session, job: JobRow, inputs: Iterable[InputRow]) -> dict[str, str]:
     """The store prefix for the soft labels of each data set among a job's inputs.
 
     The service derives it from content that it hashed itself, so a runner can reach only the
-    labels of its own project, teacher and data.
+    labels of its own project, teacher and data. A hub teacher counts by its name: the runner puts
+    the commit into the name of each shard.
     """
     hashes = {row.role: row.sha256 for row in inputs}
-    teacher = hashes.pop("teacher")
+    teacher = hashes.get("teacher") or f"hub:{job.spec['teacher']['hub']}"
+    data_sets = {role: hashes[role] for role in _DATA_SETS if role in hashes}
+    project_id = job.project_id
     insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert
     prefixes, rows = {}, set()
-    for role, data in hashes.items():
+    for role, data in data_sets.items():
         pair = hashlib.sha256(f"{teacher}{data}".encode()).hexdigest()
         prefixes[role] = f"{project_id}/labels/{pair}"
         rows |= {(teacher, prefixes[role]), (data, prefixes[role])}

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import Select, func, select, update
+from sqlalchemy.orm import Session, aliased
 
 from potstill.protocol import Measured, Progress
 from potstill.report import Report
@@ -14,9 +14,10 @@ from potstill.resources import JobError
 from potstill_models import label_caches, transitions
 from potstill_models.backend import Backend
 from potstill_models.database import clock
-from potstill_models.tables import ArtifactRow, InputRow, JobRow, MetricRow, now
+from potstill_models.tables import ArtifactRow, InputRow, JobRow, MetricRow, ProjectRow, now
 
 Update = Progress | Measured
+OUT_OF_MEMORY = "out_of_memory"
 
 
 class LeaseLost(Exception):
@@ -31,6 +32,7 @@ class Lease:
     job_id: str
     project_id: str
     attempt: int
+    memory_level: int
     spec: dict[str, Any]
     inputs: Sequence[InputRow]
     label_prefixes: dict[str, str]
@@ -52,10 +54,12 @@ class Lease:
         with self._held(updates) as (session, job):
             transitions.end(session, job, "failed", error)
 
-    def retry(self, error: JobError) -> bool:
+    def retry(self, error: JobError, delay: float = 0) -> bool:
         """Count a failure. Returns whether the job gets another attempt."""
         with self._held() as (session, job):
-            transitions.count_failure(session, job, error)
+            if error.code == OUT_OF_MEMORY:
+                job.memory_level += 1
+            transitions.count_failure(session, job, error, delay)
             return job.status == "queued"
 
     def hand_back(self, reason: str) -> None:
@@ -81,37 +85,65 @@ class Lease:
 
 
 def claim(backend: Backend, worker_id: str, queue: str) -> Lease | None:
-    """Take the oldest queued job that a worker on this queue can run."""
+    """Take a job for a worker on this queue: the oldest of the project whose turn it is."""
+    with backend.database.write() as session:
+        for project_id in session.scalars(_projects_in_turn(queue)).all():
+            if job := _take(session, backend, worker_id, queue, project_id):
+                break
+        else:
+            return None
+        transitions.record(session, job, "status")
+        inputs = session.scalars(select(InputRow).where(InputRow.job_id == job.id)).all()
+        prefixes = label_caches.register(session, job, inputs)
+        return Lease(
+            backend, job.id, project_id, job.attempt, job.memory_level, job.spec, inputs, prefixes
+        )
+
+
+def _waiting(queue: str) -> Select[str]:
+    return select(JobRow.id).where(
+        JobRow.status == "queued", JobRow.device.in_((queue, "auto")), JobRow.not_before <= clock()
+    )
+
+
+def _projects_in_turn(queue: str) -> Select[str]:
+    """Fewest running jobs first, then longest unserved, so that no backlog starves another."""
+    job = aliased(JobRow)
+    theirs = job.project_id == ProjectRow.id
+    running = select(func.count(job.id)).where(theirs, job.status == "running")
+    served_at = select(func.max(job.claimed_at)).where(theirs)
+    return (
+        select(ProjectRow.id)
+        .where(_waiting(queue).where(JobRow.project_id == ProjectRow.id).exists())
+        .order_by(running.scalar_subquery(), served_at.scalar_subquery(), ProjectRow.id)
+    )
+
+
+def _take(
+    session: Session, backend: Backend, worker_id: str, queue: str, project_id: str
+) -> JobRow | None:
     oldest = (
-        select(JobRow.id)
-        .where(JobRow.status == "queued", JobRow.device.in_((queue, "auto")))
+        _waiting(queue)
+        .where(JobRow.project_id == project_id)
         .order_by(JobRow.id)
         .limit(1)
         .with_for_update(skip_locked=True)
-        .scalar_subquery()
     )
-    take = (
+    return session.scalar(
         update(JobRow)
-        .where(JobRow.id == oldest, JobRow.status == "queued")
+        .where(JobRow.id == oldest.scalar_subquery(), JobRow.status == "queued")
         .values(
             status="running",
             stage="read",
             attempt=JobRow.attempt + 1,
             worker_id=worker_id,
+            claimed_at=clock(),
             due=clock() + backend.settings.lease_seconds,
             started_at=func.coalesce(JobRow.started_at, now()),
         )
         .returning(JobRow)
         .execution_options(synchronize_session=False)
     )
-    with backend.database.write() as session:
-        job = session.scalar(take)
-        if job is None:
-            return None
-        transitions.record(session, job, "status")
-        inputs = session.scalars(select(InputRow).where(InputRow.job_id == job.id)).all()
-        prefixes = label_caches.register(session, job.project_id, inputs)
-        return Lease(backend, job.id, job.project_id, job.attempt, job.spec, inputs, prefixes)
 
 
 def _record_progress(session: Session, job: JobRow, updates: Sequence[Progress]) -> None:

@@ -16,36 +16,42 @@ _log = logging.getLogger(__name__)
 
 class Queue:
     def __init__(self, settings: Settings) -> None:
-        self.celery = Celery("potstill", set_as_current=False, fixups=[])
-        self.celery.conf.update(
-            accept_content=["json"],
-            broker_connection_max_retries=None,
-            broker_connection_retry_on_startup=True,
-            broker_connection_timeout=3,
-            task_acks_late=True,
-            task_ignore_result=True,
-            task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
-            worker_cancel_long_running_tasks_on_connection_loss=False,
-            worker_enable_remote_control=False,
-            worker_prefetch_multiplier=1,
-            **_broker(settings),
-        )
+        # A publisher gives up at once. A consumer has its own app, since it must never give up.
+        self._celery = celery_app(settings, max_retries=0)
 
     def ring(self, queue: str) -> None:
         """Wake one worker. Never fails: the sweeper rings again for a job that still waits."""
         try:
-            self.celery.send_task(WAKE_TASK, queue=queue)
+            self._celery.send_task(WAKE_TASK, queue=queue)
         except (OperationalError, OSError) as error:
             _log.warning("Could not ring the %s queue: %s", queue, error)
 
     def check(self) -> None:
-        with self.celery.connection_for_write() as connection:
+        with self._celery.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
 
 
-def _broker(settings: Settings) -> dict[str, Any]:
+def celery_app(settings: Settings, **redis_options: Any) -> Celery:
+    app = Celery("potstill", set_as_current=False, fixups=[])
+    app.conf.update(
+        accept_content=["json"],
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_connection_timeout=3,
+        task_acks_late=True,
+        task_ignore_result=True,
+        task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_remote_control=False,
+        worker_prefetch_multiplier=1,
+        **_broker(settings, redis_options),
+    )
+    return app
+
+
+def _broker(settings: Settings, redis_options: dict[str, Any]) -> dict[str, Any]:
     if settings.broker_url:
-        options = {"socket_timeout": 10, "socket_connect_timeout": 3, "max_retries": 0}
+        options = {"socket_timeout": 10, "socket_connect_timeout": 3, **redis_options}
         return {"broker_url": settings.broker_url, "broker_transport_options": options}
     folder = str(settings.folder("queue"))
     return {

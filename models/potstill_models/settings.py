@@ -1,26 +1,50 @@
 """Settings, read from `POTSTILL_*` environment variables."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from potstill import local
 from potstill.errors import PotstillError
 from potstill.limits import Limits
 
+Seconds = Annotated[float, Field(ge=1, le=10**9)]
+_DAY = 24 * 3600
+
+
+def _machine_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
 
 class Settings(BaseSettings, Limits):
     model_config = SettingsConfigDict(env_prefix="POTSTILL_", env_ignore_empty=True, frozen=True)
 
     data_dir: Path = Field(default_factory=local.data_dir)
-    database_url: str | None = Field(default=None, repr=False)
-    broker_url: str | None = Field(default=None, repr=False)
-    storage_url: str | None = None
-    lease_seconds: Annotated[float, Field(ge=1)] = 30
+    database_url: str | None = Field(None, pattern=r"^(postgres|sqlite)[\w+]*://", repr=False)
+    broker_url: str | None = Field(None, pattern=r"^rediss?://", repr=False)
+    storage_url: str | None = Field(None, pattern=r"^(s3://|file://|[^:]*$)")
+    lease_seconds: Seconds = 30
     bootstrap_key: SecretStr | None = None
-    max_upload_bytes: Annotated[int, Field(ge=1)] = 50 * 2**30
+
+    hub: bool = True
+    hub_token: SecretStr | None = None
+    preload: bool = True
+    allow_unconfined: bool = False
+
+    max_upload_bytes: PositiveInt = 50 * 2**30
+    max_json_bytes: PositiveInt = 2**20
+    max_json_depth: PositiveInt = 32
+    max_project_bytes: PositiveInt = 2**40
+    max_queued_jobs: PositiveInt = 10_000
+    max_runner_bytes: PositiveInt = Field(default_factory=_machine_memory)
+    max_runner_seconds: Seconds = 7 * _DAY
+    max_silence_seconds: Seconds = 3600
+
+    garbage_seconds: Seconds = _DAY
+    label_cache_seconds: Seconds = 30 * _DAY
 
     @field_validator("data_dir")
     @classmethod
@@ -30,6 +54,10 @@ class Settings(BaseSettings, Limits):
     @property
     def embedded(self) -> bool:
         return self.database_url is None
+
+    @property
+    def sweep_seconds(self) -> float:
+        return self.lease_seconds / 3
 
     def folder(self, name: str = "") -> Path:
         """A folder under the data folder, which only its owner may enter."""

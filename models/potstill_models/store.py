@@ -1,8 +1,10 @@
 """The object store, and where each kind of object lives in it."""
 
+import logging
 import os
 from collections.abc import AsyncIterator, Iterator
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +20,8 @@ __all__ = ["Store", "StoreError", "attempt_prefix", "checkpoint_key", "file_key"
 _PART_BYTES = 8 << 20
 _PARTS_IN_FLIGHT = 4
 _READ_BYTES = 1 << 20
+
+_log = logging.getLogger(__name__)
 
 
 def file_key(project_id: str, file_id: str) -> str:
@@ -61,15 +65,29 @@ class Store:
         return map(memoryview, obstore.get(self._store, key).stream(_READ_BYTES))
 
     def delete(self, key: str) -> None:
-        try:
+        with suppress(FileNotFoundError):
             obstore.delete(self._store, key)
-        except FileNotFoundError:
-            return
 
-    def delete_under(self, prefix: str) -> None:
+    def discard(self, *keys: str, under: str | None = None) -> None:
+        """Delete what no row refers to any more. What an outage leaves is collected later."""
+        try:
+            for key in (*keys, *(self.written(under) if under else ())):
+                self.delete(key)
+        except StoreError as error:
+            _log.warning("Left objects for the collector: %s", error)
+
+    def written(self, prefix: str, before: datetime | None = None) -> Iterator[str]:
+        """The keys under `prefix`."""
         for batch in obstore.list(self._store, prefix):
-            for entry in batch:
-                self.delete(entry["path"])
+            yield from (o["path"] for o in batch if not before or o["last_modified"] < before)
+
+    def drop_unfinished(self, prefix: str, before: datetime) -> None:
+        """Remove what killed writers left in a folder: `NAME#1`, which no listing shows."""
+        if isinstance(self._store, LocalStore):
+            for path in Path(self._store.prefix or "", prefix).rglob("*#*"):
+                with suppress(FileNotFoundError):
+                    if path.stat().st_mtime < before.timestamp():
+                        path.unlink()
 
     def check(self) -> None:
         """Fail unless the store can be listed, which a missing bucket cannot."""

@@ -13,20 +13,16 @@ _LOST = JobError(code="worker_lost", message="The worker stopped answering.")
 _BATCH = 100
 
 
-def interval(backend: Backend) -> float:
-    return backend.settings.lease_seconds / 3
-
-
-def sweep(backend: Backend) -> None:
+def sweep(backend: Backend, *, spare_leases: bool = False) -> None:
     """Requeue jobs whose lease has run out, and ring again for jobs that still wait."""
     with backend.database.write() as session:
-        expired = session.scalars(_overdue("running")).all()
+        expired = [] if spare_leases else session.scalars(_overdue("running")).all()
         for job in expired:
             transitions.count_failure(session, job, _LOST)
         waiting = session.scalars(
             update(JobRow)
             .where(JobRow.id.in_(_overdue("queued").with_only_columns(JobRow.id)))
-            .values(due=clock() + interval(backend))
+            .values(due=clock() + backend.settings.sweep_seconds)
             .returning(JobRow.device)
             .execution_options(synchronize_session=False)
         ).all()
@@ -35,7 +31,7 @@ def sweep(backend: Backend) -> None:
     jobs.ring(backend, set(waiting))
     for job in expired:
         if job.status == "failed":
-            backend.store.delete_under(job_prefix(job.project_id, job.id))
+            backend.store.discard(under=job_prefix(job.project_id, job.id))
 
 
 def _overdue(status: str) -> Select[JobRow]:

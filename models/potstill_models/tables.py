@@ -108,6 +108,7 @@ class JobRow(Base):
         UniqueConstraint("project_id", "idempotency_key"),
         Index(None, "project_id", "id"),
         Index(None, "project_id", "status", "id"),
+        Index(None, "project_id", "claimed_at"),
         Index(None, "status", "id"),
     )
 
@@ -122,7 +123,11 @@ class JobRow(Base):
     eta_seconds: Mapped[float | None]
     attempt: Mapped[int] = mapped_column(default=0)
     failures: Mapped[int] = mapped_column(default=0)
+    memory_level: Mapped[int] = mapped_column(default=0)
     worker_id: Mapped[str | None]
+    # These three are in seconds of the database's clock.
+    claimed_at: Mapped[float] = mapped_column(default=0)
+    not_before: Mapped[float] = mapped_column(default=0)
     # While running, when the lease ends. While queued, when to ring the queue again.
     due: Mapped[float]
     last_event: Mapped[int] = mapped_column(default=0)

@@ -39,18 +39,19 @@ def end(session: Session, job: JobRow, status: Status, error: JobError | None = 
     record(session, job, "status", error.message if error else None)
 
 
-def requeue(session: Session, job: JobRow, reason: str) -> None:
+def requeue(session: Session, job: JobRow, reason: str, delay: float = 0) -> None:
     job.status = "queued"
     job.stage = job.eta_seconds = job.worker_id = None
-    job.due = clock()
+    job.due = clock() + delay
+    job.not_before = clock() + delay if delay else 0
     record(session, job, "status", reason)
 
 
-def count_failure(session: Session, job: JobRow, error: JobError) -> None:
+def count_failure(session: Session, job: JobRow, error: JobError, delay: float = 0) -> None:
     """An attempt was lost through no known fault of the job: try again, up to a point."""
     job.failures += 1
     if job.failures < MAX_FAILURES:
-        requeue(session, job, error.message)
+        requeue(session, job, error.message, delay)
     else:
         message = f"Gave up after {job.failures} failed attempts. The last: {error.message}"
         end(session, job, "failed", JobError(code=error.code, message=message))

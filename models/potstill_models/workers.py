@@ -31,6 +31,12 @@ def live_queues(session: Session) -> Counter[str]:
     return Counter(session.scalars(select(WorkerRow.queue).where(_ALIVE)))
 
 
+def alive_on(backend: Backend, hostname: str) -> bool:
+    with backend.database.read() as session:
+        query = select(WorkerRow.id).where(_ALIVE, WorkerRow.hostname == hostname)
+        return session.scalar(query.limit(1)) is not None
+
+
 def page(backend: Backend, window: Window) -> Page[Worker]:
     with backend.database.read() as session:
         rows, has_more = window.of(session, select(WorkerRow).where(_ALIVE), WorkerRow.id)

@@ -2,25 +2,28 @@
 
 import logging
 import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from sqlalchemy.exc import OperationalError
-
-from potstill import protocol
+from potstill import hub, protocol
 from potstill.errors import InputError
 from potstill.limits import Limits
 from potstill.resources import JobError
 from potstill.validation import parse_spec
-from potstill_models.leases import Lease, LeaseLost
+from potstill_models.database import DATABASE_DOWN
+from potstill_models.errors import is_disk_full
+from potstill_models.leases import OUT_OF_MEMORY, Lease, LeaseLost
 from potstill_models.store import StoreError
 from potstill_worker.courier import Courier
 from potstill_worker.heartbeat import Heartbeat
 from potstill_worker.runners import Runner, Template
+from potstill_worker.setbacks import Interrupted, Setback
 
 Result = TypeVar("Result")
 
@@ -37,50 +40,48 @@ class Bench:
     threads: int
 
 
-class _Interrupted(Exception):
-    pass
-
-
-class _Setback(Exception):
-    """Something other than the job's input went wrong, so another attempt may succeed."""
-
-    def __init__(self, code: str, message: str) -> None:
-        self.error = JobError(code=code, message=message)
-
-
 class Attempt:
     def __init__(self, lease: Lease, bench: Bench) -> None:
         self._lease = lease
         self._bench = bench
+        self._settings = lease.backend.settings
         self._runner: Runner | None = None
-        self._interrupted = False
+        self._interrupted = threading.Event()
+        self._deadline = time.monotonic() + self._settings.max_runner_seconds
 
     def interrupt(self) -> None:
         """From any thread: stop soon, and hand the job back if it is still ours."""
-        self._interrupted = True
+        self._interrupted.set()
         if self._runner:
             self._runner.kill()
 
     def run(self) -> None:
         lease = self._lease
         _log.info("%s: attempt %d started", lease.job_id, lease.attempt)
-        with TemporaryDirectory(dir=self._bench.scratch, ignore_cleanup_errors=True) as folder:
+        scratch = TemporaryDirectory(dir=self._bench.scratch, ignore_cleanup_errors=True)
+        with scratch as folder:
             courier = Courier(lease, Path(folder), self._check_wanted)
             try:
-                outcome = self._settle(courier, folder)
+                outcome = self._settle(courier, scratch)
             except LeaseLost:
                 outcome = "dropped: the job was cancelled, deleted or taken over"
                 self._clean_up_after_loss(courier)
         _log.info("%s: attempt %d %s", lease.job_id, lease.attempt, outcome)
 
-    def _settle(self, courier: Courier, folder: str) -> str:
+    def _settle(self, courier: Courier, scratch: TemporaryDirectory[str]) -> str:
         lease = self._lease
         heartbeat = Heartbeat(lease, on_lost=self.interrupt)
         try:
-            with heartbeat:
-                result = self._work(courier, heartbeat, folder)
-                artifacts = self._guarded(lambda: courier.store_artifacts(result.artifacts))
-        except _Interrupted:
+            with heartbeat, self._translating():
+                try:
+                    result = self._work(courier, heartbeat, scratch.name)
+                    artifacts = courier.store_artifacts(result.artifacts)
+                except Exception:
+                    # On a full disk, the database needs this room to record why.
+                    scratch.cleanup()
+                    courier.drop_attempt()
+                    raise
+        except Interrupted:
             self._persist(lambda: lease.hand_back("The worker was shut down."))
             return "handed back"
         except InputError as refusal:
@@ -88,11 +89,9 @@ class Attempt:
             self._persist(lambda: lease.fail(heartbeat.unsaved, error))
             courier.drop_job()
             return f"failed: {error.code}"
-        except _Setback as setback:
-            error = setback.error
-            if self._persist(lambda: lease.retry(error)):
-                courier.drop_attempt()
-            else:
+        except Setback as setback:
+            error, delay = setback.error, setback.delay
+            if not self._persist(lambda: lease.retry(error, delay)):
                 courier.drop_job()
             return f"was lost: {error.message}"
         self._persist(lambda: lease.succeed(heartbeat.unsaved, result.report, artifacts))
@@ -110,27 +109,36 @@ class Attempt:
             folder=folder,
             device=self._bench.device,
             threads=self._bench.threads,
-            limits=Limits.model_validate(self._lease.backend.settings.model_dump()),
+            limits=Limits.model_validate(self._settings.model_dump()),
+            hub=self._settings.hub,
+            memory_level=self._lease.memory_level,
         )
-        with self._bench.template.fork() as runner:
+        with self._bench.template.fork() as runner, _alarm(self._deadline, runner.kill):
             self._runner = runner
-            self._guarded(courier.fetch_inputs)
+            courier.fetch_inputs()
             runner.send(order)
-            result = self._guarded(lambda: self._attend(runner, courier, heartbeat))
+            result = self._attend(runner, order, courier, heartbeat)
         if result is None:
+            if runner.exit_code in (None, -signal.SIGTERM):
+                # A service manager signals all of our processes at once, and ours is on its way.
+                self._interrupted.wait(1)
             self._check_wanted()
-            raise _Setback("runner_died", _obituary(runner.exit_code))
+            raise _obituary(runner.exit_code)
         return result
 
     def _attend(
-        self, runner: Runner, courier: Courier, heartbeat: Heartbeat
+        self, runner: Runner, order: protocol.Order, courier: Courier, heartbeat: Heartbeat
     ) -> protocol.Succeeded | None:
-        for message in runner.messages():
+        for message in runner.messages(self._settings.max_silence_seconds):
             match message:
                 case protocol.Progress() | protocol.Measured():
                     heartbeat.unsaved.append(message)
                 case protocol.WantShard():
                     courier.fetch_shard(message)
+                    runner.send()
+                case protocol.WantModel():
+                    _check_allowed(message, order)
+                    courier.fetch_model(message)
                     runner.send()
                 case protocol.WroteShard():
                     courier.store_shard(message)
@@ -139,39 +147,53 @@ class Attempt:
                 case protocol.Succeeded():
                     return message
                 case protocol.Failed():
-                    raise InputError(message.code, message.message, message.param)
+                    text = message.message.replace("\0", " ")  # Postgres cannot store NUL.
+                    if message.code == OUT_OF_MEMORY:
+                        allowed = f"{self._settings.max_runner_bytes:,} bytes"
+                        limit = f"A runner may use {allowed} (POTSTILL_MAX_RUNNER_BYTES)."
+                        raise Setback(OUT_OF_MEMORY, f"{text} {limit}")
+                    raise InputError(message.code, text, message.param)
         return None
 
-    def _guarded(self, step: Callable[[], Result]) -> Result:
-        """Translate what storage, the disk or a misbehaving runner can raise."""
-        self._check_wanted()
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        """Name what storage, the disk or a misbehaving runner can raise."""
         try:
-            return step()
+            yield
+        except TimeoutError as error:
+            seconds = f"{self._settings.max_silence_seconds:,g} s"
+            message = f"The runner said nothing for {seconds} (POTSTILL_MAX_SILENCE_SECONDS)."
+            raise Setback("runner_hung", message) from error
         except (StoreError, OSError, ValueError) as error:
-            _log.error("%s: %r", self._lease.job_id, error)
-            if isinstance(error, StoreError):
-                raise _Setback("storage_unavailable", "The object store failed.") from error
+            _log.error("%s: %s", self._lease.job_id, error)
+            if isinstance(error, ValueError):
+                raise Setback("runner_misbehaved", "The runner sent something invalid.") from error
+            if is_disk_full(error):
+                message = "The service's disk is full. Free some space and submit again."
+                raise InputError("disk_full", message) from error
             if isinstance(error, OSError):
-                reason = error.strerror or "a stored object is missing"
-                raise _Setback(
-                    "io_error", f"The worker could not copy a file: {reason}."
-                ) from error
-            raise _Setback("runner_misbehaved", "The runner sent something invalid.") from error
+                message = f"The worker could not copy a file: {error.strerror}."
+                raise Setback("io_error", message) from error
+            raise Setback("storage_unavailable", "The object store failed.") from error
 
     def _check_wanted(self) -> None:
-        if self._interrupted:
-            raise _Interrupted
+        if self._interrupted.is_set():
+            raise Interrupted
+        if time.monotonic() >= self._deadline:
+            raise InputError(
+                "over_limit",
+                f"The job ran past the limit of {self._settings.max_runner_seconds:,g} s "
+                "(POTSTILL_MAX_RUNNER_SECONDS). Set `training.max_seconds` to end in time.",
+            )
 
     def _persist(self, write: Callable[[], Result]) -> Result:
-        """Retry a final write through a database outage, for as long as the lease could last."""
-        deadline = time.monotonic() + self._lease.backend.settings.lease_seconds
+        """Retry a final write until the database is back. It is refused if the job has moved on."""
         while True:
             try:
                 return write()
-            except OperationalError:
-                if self._interrupted or time.monotonic() > deadline:
+            except DATABASE_DOWN:
+                if self._interrupted.wait(1):
                     raise
-                time.sleep(1)
 
     def _clean_up_after_loss(self, courier: Courier) -> None:
         status, attempt = self._lease.current_state()
@@ -182,9 +204,28 @@ class Attempt:
             courier.drop_attempt()
 
 
-def _obituary(exit_code: int | None) -> str:
+def _check_allowed(model: protocol.WantModel, order: protocol.Order) -> None:
+    """A runner that could ask for any name could spell out a user's data in its requests."""
+    if (model.hub, model.revision) not in hub.allowed(order.spec):
+        raise ValueError("the runner asked for a model that the job does not name")
+    if not order.hub:
+        message = f"The job needs {model.hub}, but this worker does not use the hub (POTSTILL_HUB)."
+        raise InputError("hub_disabled", message)
+
+
+@contextmanager
+def _alarm(deadline: float, ring: Callable[[], None]) -> Iterator[None]:
+    timer = threading.Timer(deadline - time.monotonic(), ring)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _obituary(exit_code: int | None) -> Setback:
     if exit_code == -signal.SIGKILL:
-        return "The runner was killed, most likely for running out of memory."
+        return Setback(OUT_OF_MEMORY, "The runner was killed, most likely for want of memory.")
     if exit_code is not None and exit_code < 0:
-        return f"The runner crashed ({signal.strsignal(-exit_code)})."
-    return "The runner ended without a result."
+        return Setback("runner_died", f"The runner crashed ({signal.strsignal(-exit_code)}).")
+    return Setback("runner_died", "The runner ended without a result.")

@@ -1,16 +1,27 @@
-"""Moves one attempt's files between the object store and its scratch folder."""
+"""Moves one attempt's files between the object store or the hub and its scratch folder."""
 
 import hashlib
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from potstill import protocol
+from potstill import hub, protocol
+from potstill.errors import InputError
+from potstill_models.errors import is_disk_full
 from potstill_models.leases import Lease
 from potstill_models.store import StoreError, attempt_prefix, checkpoint_key, job_prefix
-from potstill_models.tables import ArtifactRow
-from potstill_worker import scratch
+from potstill_models.tables import ArtifactRow, InputRow
+from potstill_worker import downloads, scratch
+
+Result = TypeVar("Result")
+
+# Failing at once would use up the attempts of every queued job within seconds of an outage.
+_LEASES_TO_WAIT_FOR_THE_STORE = 10
+_COPY_BYTES = 1 << 20
 
 _log = logging.getLogger(__name__)
 
@@ -20,6 +31,7 @@ class Courier:
         self._lease = lease
         self._folder = folder
         self._check_wanted = check_wanted
+        self._settings = lease.backend.settings
         self._store = lease.backend.store
         self._checkpoint = checkpoint_key(lease.project_id, lease.job_id)
         self._attempt = attempt_prefix(lease.project_id, lease.job_id, lease.attempt)
@@ -28,7 +40,7 @@ class Courier:
         for name in (protocol.INPUTS, protocol.OUTPUTS, protocol.SHARDS):
             (self._folder / name).mkdir()
         for row in self._lease.inputs:
-            self._fetch(row.object_key, protocol.INPUTS, row.role)
+            self._fetch_input(row)
         if self._lease.attempt > 1:
             with suppress(FileNotFoundError):
                 self._fetch(self._checkpoint, protocol.CHECKPOINT)
@@ -36,6 +48,19 @@ class Courier:
     def fetch_shard(self, shard: protocol.Shard) -> None:
         with suppress(FileNotFoundError):
             self._fetch(self._shard_key(shard), protocol.SHARDS, shard.digest)
+
+    def fetch_model(self, model: protocol.WantModel) -> None:
+        """A copy, never a link: through a link a runner could rewrite what other jobs load."""
+        name = hub.folder_name(model.hub, model.revision)
+        snapshot = downloads.fetch(self._settings, model, self._check_wanted)
+        for path in filter(Path.is_file, snapshot.folder.rglob("*")):
+            parts = (protocol.MODELS, name, *path.relative_to(snapshot.folder).parts)
+            with path.open("rb") as source, scratch.create_in(self._folder, *parts) as file:
+                while chunk := source.read(_COPY_BYTES):
+                    self._check_wanted()
+                    file.write(chunk)
+        with scratch.create_in(self._folder, protocol.MODELS, name, hub.COMMIT_FILE) as file:
+            file.write(snapshot.commit.encode())
 
     def store_shard(self, shard: protocol.Shard) -> None:
         with self._best_effort():
@@ -54,43 +79,65 @@ class Courier:
             with scratch.read_from(self._folder, protocol.OUTPUTS, name) as file:
                 row.sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
                 row.bytes = file.tell()
-                file.seek(0)
-                self._store.put(row.object_key, file)
+            self._patiently(partial(self._put, row.object_key, protocol.OUTPUTS, name))
             rows.append(row)
         return rows
 
     def drop_checkpoint(self) -> None:
-        with self._best_effort():
-            self._store.delete(self._checkpoint)
+        self._store.discard(self._checkpoint)
 
     def drop_attempt(self) -> None:
-        with self._best_effort():
-            self._store.delete_under(self._attempt)
+        self._store.discard(under=self._attempt)
 
     def drop_job(self) -> None:
-        with self._best_effort():
-            self._store.delete_under(job_prefix(self._lease.project_id, self._lease.job_id))
+        self._store.discard(under=job_prefix(self._lease.project_id, self._lease.job_id))
 
     def _shard_key(self, shard: protocol.Shard) -> str:
         if shard.role not in self._lease.label_prefixes:
             raise ValueError(f"this job has no {shard.role}")
         return f"{self._lease.label_prefixes[shard.role]}/{shard.digest}"
 
-    def _fetch(self, key: str, *parts: str) -> None:
-        chunks = self._store.get(key)
-        with scratch.create_in(self._folder, *parts) as file:
-            for chunk in chunks:
-                self._check_wanted()
-                file.write(chunk)
+    def _fetch_input(self, row: InputRow) -> None:
+        with suppress(FileNotFoundError):
+            if self._fetch(row.object_key, protocol.INPUTS, row.role) == row.sha256:
+                return
+        message = f"The stored copy of {row.filename} is damaged or missing. Upload it again."
+        raise InputError("damaged_file", message, row.role)
+
+    def _fetch(self, key: str, *parts: str) -> str:
+        """Returns the SHA-256 of what arrived."""
+
+        def copy() -> str:
+            chunks, digest = self._store.get(key), hashlib.sha256()
+            with scratch.create_in(self._folder, *parts) as file:
+                for chunk in chunks:
+                    self._check_wanted()
+                    digest.update(chunk)
+                    file.write(chunk)
+            return digest.hexdigest()
+
+        return self._patiently(copy)
 
     def _put(self, key: str, *parts: str) -> None:
         self._check_wanted()
         with scratch.read_from(self._folder, *parts) as file:
             self._store.put(key, file)
 
+    def _patiently(self, transfer: Callable[[], Result]) -> Result:
+        deadline = time.monotonic() + _LEASES_TO_WAIT_FOR_THE_STORE * self._settings.lease_seconds
+        while True:
+            self._check_wanted()
+            try:
+                return transfer()
+            except StoreError as error:
+                if is_disk_full(error) or time.monotonic() > deadline:
+                    raise
+                _log.warning("%s waits for the store: %s", self._lease.job_id, error)
+                time.sleep(1)
+
     @contextmanager
     def _best_effort(self) -> Iterator[None]:
-        """For what only saves time or space: not worth an attempt."""
+        """For what only saves time: not worth waiting for."""
         try:
             yield
         except StoreError as error:

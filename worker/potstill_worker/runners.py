@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Self
 
 from potstill import protocol
+from potstill_models.settings import Settings
 
 TEMPLATE_MODULE = "potstill_engine.runner.template"
 _MAX_LINE_BYTES = 8 << 20
@@ -21,6 +22,7 @@ _FIXED = {
     # Forking is safe only from one thread, and these libraries start more on import.
     "OPENBLAS_NUM_THREADS": "1",
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
+    "HF_HUB_OFFLINE": "1",
     "ORT_DISABLE_TELEMETRY": "1",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # cuBLAS is repeatable only with this.
     "PYTHONHASHSEED": "0",
@@ -49,8 +51,13 @@ class Runner:
         with suppress(OSError):  # If the runner is gone, `messages` ends.
             self._channel.sendall(protocol.encode(message) if message else b"\n")
 
-    def messages(self) -> Iterator[protocol.FromRunner]:
-        """What the runner says until it ends. Raises `ValueError` on anything malformed."""
+    def messages(self, patience: float | None = None) -> Iterator[protocol.FromRunner]:
+        """What the runner says until it ends.
+
+        Raises `ValueError` on anything malformed, and `TimeoutError` after `patience` seconds
+        without a word.
+        """
+        self._channel.settimeout(patience)
         with self._channel.makefile("rb") as lines, suppress(ConnectionError):
             while (line := lines.readline(_MAX_LINE_BYTES)).endswith(b"\n"):
                 yield protocol.FROM_RUNNER.validate_json(line)
@@ -70,7 +77,14 @@ class Runner:
 class Template:
     """The process that runners fork from. It exits, with its runners, when this process does."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings, *, preload: bool = False) -> None:
+        """`preload` imports the text and image libraries now, instead of in each job."""
+        self._arguments = ["--preload"] if preload and settings.preload else []
+        self._environment = (
+            {name: os.environ[name] for name in _INHERITED if name in os.environ}
+            | _FIXED
+            | {"POTSTILL_MAX_RUNNER_BYTES": str(settings.max_runner_bytes)}
+        )
         self._lock = threading.Lock()
         self._closed = False
         self._start()
@@ -107,9 +121,9 @@ class Template:
         self._control, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", TEMPLATE_MODULE],
+                [sys.executable, "-P", "-m", TEMPLATE_MODULE, *self._arguments],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _FIXED,
+                env=self._environment,
                 start_new_session=True,  # Ctrl-C must reach the worker, which hands jobs back.
             )

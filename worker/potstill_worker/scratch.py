@@ -48,7 +48,7 @@ def read_from(job_folder: Path, *parts: str) -> BinaryIO:
 
 
 def create_in(job_folder: Path, *parts: str) -> BinaryIO:
-    """Create a file for a runner, never writing through something that it put there."""
+    """Create a file and its folders for a runner, never through something that it put there."""
     return os.fdopen(_open_beneath(job_folder, parts, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb")
 
 
@@ -56,6 +56,12 @@ def _open_beneath(root: Path, parts: tuple[str, ...], flags: int) -> int:
     with ExitStack() as opened:
         folder = None
         for part in (str(root), *parts[:-1]):
+            if folder is not None and flags & os.O_CREAT:
+                with suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=folder)
             folder = os.open(part, _FOLDER, dir_fd=folder)
             opened.callback(os.close, folder)
+        if flags & os.O_CREAT:
+            with suppress(FileNotFoundError):  # An earlier try may have left half a file.
+                os.unlink(parts[-1], dir_fd=folder)
         return os.open(parts[-1], flags | os.O_NOFOLLOW, 0o600, dir_fd=folder)

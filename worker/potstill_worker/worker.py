@@ -5,38 +5,59 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from celery.worker import state as celery_state
 from sqlalchemy.exc import SQLAlchemyError
 
 from potstill import protocol, resources
 from potstill.errors import PotstillError
-from potstill_models import jobs, leases, sweeper, workers
+from potstill_models import jobs, leases, upkeep, workers
 from potstill_models.backend import Backend
-from potstill_models.queue import WAKE_TASK
+from potstill_models.queue import WAKE_TASK, celery_app
 from potstill_models.tables import new_id, now
 from potstill_worker import devices
 from potstill_worker.attempt import Attempt, Bench
 from potstill_worker.runners import Template
 from potstill_worker.scratch import scratch_root
 
+_PROTECTIONS = {"landlock", "seccomp"}
+
 _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def working(backend: Backend, template: Template, device: str, slots: int) -> Iterator["Worker"]:
-    """Run a worker in background threads. On leaving, its jobs are handed back to the queue."""
-    with scratch_root(backend.settings.folder("scratch")) as scratch:
+def working(
+    backend: Backend, template: Template, device: str, slots: int, *, exposed: bool = False
+) -> Iterator["Worker"]:
+    """Run a worker in background threads. On leaving, its jobs are handed back to the queue.
+
+    `exposed` says that other machines can submit jobs although the stack is embedded.
+    """
+    settings = backend.settings
+    with scratch_root(settings.folder("scratch")) as scratch:
         machine = _probe(template, scratch)
+        if (exposed or not settings.embedded) and not settings.allow_unconfined:
+            _require_confinement(machine)
         threads = max(1, devices.usable_cores() // slots)
         bench = Bench(template, scratch, devices.choose(device, machine.gpus), threads)
         worker = Worker(backend, bench, slots, machine.protections)
+        announce = partial(workers.announce, backend, worker.identity)
+        announce()
         try:
-            worker.start()
-            yield worker
+            with upkeep.every(settings.sweep_seconds, announce), upkeep.running(backend):
+                try:
+                    worker.start()
+                    yield worker
+                finally:
+                    worker.stop()
         finally:
-            worker.stop()
+            with suppress(SQLAlchemyError):
+                workers.retire(backend, worker.identity.id)
+            # For the jobs handed back, and for any message that this worker took with it.
+            jobs.ring(backend, ["auto"] * slots)
 
 
 class Worker:
@@ -46,7 +67,7 @@ class Worker:
         self._stopping = threading.Event()
         self._attempts: set[Attempt] = set()
         self._changed = threading.Condition()
-        self._keeper = threading.Thread(target=self._keep_house, name="sweeper", daemon=True)
+        self._celery = celery_app(backend.settings)
         self._consumer = threading.Thread(target=self._consume, name="celery", daemon=True)
         self.identity = resources.Worker(
             id=new_id("worker"),
@@ -60,37 +81,33 @@ class Worker:
         )
 
     def start(self) -> None:
-        self._keeper.start()
-        workers.announce(self._backend, self.identity)
-
         def wake() -> None:
             self._take_jobs()
 
-        self._backend.queue.celery.task(wake, name=WAKE_TASK, shared=False, lazy=False)
-        self._backend.queue.celery.set_default()  # The pool's threads look the task up there.
+        self._celery.task(wake, name=WAKE_TASK, shared=False, lazy=False)
+        self._celery.set_default()  # The pool's threads look the task up there.
+        celery_state.should_stop = None
         self._consumer.start()
         # Nobody rang for the jobs that arrived while no worker was alive.
         for _ in range(self.identity.slots):
             self._backend.queue.ring(self.identity.queue)
 
     def alive(self) -> bool:
-        return self._consumer.is_alive() and self._keeper.is_alive()
+        return self._consumer.is_alive()
 
     def stop(self) -> None:
+        celery_state.should_stop = 0  # As Celery's own signal handlers do: the exit status.
         with self._changed:
             self._stopping.set()
-            handed_back = len(self._attempts)
             for attempt in self._attempts:
                 attempt.interrupt()
             self._changed.wait_for(lambda: not self._attempts)
-        self._keeper.join()
-        with suppress(SQLAlchemyError):
-            workers.retire(self._backend, self.identity.id)
-            jobs.ring(self._backend, ["auto"] * handed_back)
+        if self._consumer.is_alive():
+            self._consumer.join(5)  # It may be waiting for a broker that is down.
 
     def _consume(self) -> None:
         # Threads, because the work happens in runners; prefork would only add a process to lose.
-        self._backend.queue.celery.WorkController(
+        self._celery.WorkController(
             hostname=self.identity.id,
             queues=[self.identity.queue],
             pool_cls="threads",
@@ -109,8 +126,8 @@ class Worker:
                     with self._changed:
                         self._attempts.discard(attempt)
                         self._changed.notify_all()
-        except SQLAlchemyError as error:
-            _log.warning("The database failed; the sweeper will ring again: %s", error)
+        except (SQLAlchemyError, OSError) as error:
+            _log.warning("The database or the disk failed; the sweeper will ring again: %s", error)
 
     def _claim(self) -> Attempt | None:
         with self._changed:
@@ -123,13 +140,15 @@ class Worker:
             self._attempts.add(attempt)
             return attempt
 
-    def _keep_house(self) -> None:
-        while not self._stopping.wait(sweeper.interval(self._backend)):
-            try:
-                workers.announce(self._backend, self.identity)
-                sweeper.sweep(self._backend)
-            except Exception as error:
-                _log.warning("Could not sweep: %s", error)
+
+def _require_confinement(machine: protocol.Machine) -> None:
+    if missing := sorted(_PROTECTIONS.difference(machine.protections)):
+        raise PotstillError(
+            "unconfined",
+            f"This system cannot confine runners: it lacks {' and '.join(missing)}. Use Linux "
+            "5.13 or later with Landlock enabled, or, if you trust everyone who has a key, set "
+            "POTSTILL_ALLOW_UNCONFINED=true.",
+        )
 
 
 def _probe(template: Template, scratch: Path) -> protocol.Machine:

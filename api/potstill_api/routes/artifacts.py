@@ -49,6 +49,7 @@ async def download_artifact(
         "Accept-Ranges": "bytes",
         "Content-Disposition": f'attachment; filename="{row.name}"',
         "X-Content-Type-Options": "nosniff",
+        "Content-Security-Policy": "sandbox",  # A runner wrote it, so it gets none of our origin.
     }
     if if_none_match and (etag in if_none_match or if_none_match == "*"):
         return Response(status_code=304, headers=headers)

@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,16 +20,20 @@ from potstill_cli.commands import distill
 )
 def demo(output: Path) -> None:
     """Distil a digit classifier through HTTP, on a throwaway service."""
-    with parts.start_engine() as template, TemporaryDirectory(prefix="potstill-") as data_dir:
+    with needs_extra("server"):
+        from potstill_models.settings import Settings
+
+    with ExitStack() as stack:
+        data_dir = Path(stack.enter_context(TemporaryDirectory(prefix="potstill-")))
+        # Whatever the environment says, the demo touches no real database or bucket.
+        settings = Settings.model_construct(data_dir=data_dir)
+        template = stack.enter_context(parts.start_engine(settings))
         click.echo("Training a 301,066-parameter teacher on handwritten digits", err=True)
         with needs_extra("server"):
             from potstill_cli import digits
-            from potstill_models.settings import Settings
 
         files = digits.write(output)
         spec = {"eval_set": {"label": "y"}, "student": {"hidden": [16]}}
-        # Whatever the environment says, the demo touches no real database or bucket.
-        settings = Settings.model_construct(data_dir=Path(data_dir))
         click.echo("Distilling it into 16 hidden units, with no labels", err=True)
         with parts.private_service(template, settings) as client:
             distill.run(client, files.onnx, files.rows, files.test, spec, output)

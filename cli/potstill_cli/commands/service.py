@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -39,10 +40,10 @@ def serve(host: str, port: int, device: str, slots: int) -> None:
     parts.log_to_stderr(logging.INFO)
     with (
         suppress(KeyboardInterrupt),
-        parts.start_engine() as template,
+        parts.start_engine(preload=True) as template,
         parts.opened(migrate=True) as backend,
         _api(backend, host, port),
-        _worker(backend, template, device, slots) as alive,
+        _worker(backend, template, device, slots, exposed=host not in local.LOOPBACK) as alive,
     ):
         _wait_while(alive)
 
@@ -54,18 +55,25 @@ def api(host: str, port: int) -> None:
     """Run the HTTP API alone."""
     parts.log_to_stderr(logging.INFO)
     with suppress(KeyboardInterrupt), parts.opened() as backend, _api(backend, host, port):
-        _wait_while(lambda: True)
+        from potstill_models import upkeep
+
+        with upkeep.running(backend):  # So that a job is requeued even if its worker was the last.
+            _wait_while(lambda: True)
 
 
 @click.command()
 @_device
 @_slots
-def worker(device: str, slots: int) -> None:
+@click.option("--check", is_flag=True, help="Only ask whether this machine has a live worker.")
+def worker(device: str, slots: int, check: bool) -> None:
     """Run a worker on one device. Stopping it hands its jobs back to the queue."""
+    if check:
+        _check_worker()
+        return
     parts.log_to_stderr(logging.INFO)
     with (
         suppress(KeyboardInterrupt),
-        parts.start_engine() as template,
+        parts.start_engine(preload=True) as template,
         parts.opened() as backend,
         _worker(backend, template, device, slots) as alive,
     ):
@@ -100,13 +108,21 @@ def _api(backend: Backend, host: str, port: int) -> Iterator[None]:
 
 @contextmanager
 def _worker(
-    backend: Backend, template: Template, device: str, slots: int
+    backend: Backend, template: Template, device: str, slots: int, *, exposed: bool = False
 ) -> Iterator[Callable[[], bool]]:
     from potstill_worker.worker import working
 
-    with working(backend, template, device, slots) as running:
+    with working(backend, template, device, slots, exposed=exposed) as running:
         _log.info("Worker ready on %s", running.identity.device)
         yield running.alive
+
+
+def _check_worker() -> None:
+    with parts.opened() as backend:
+        from potstill_models import workers
+
+        if not workers.alive_on(backend, socket.gethostname()):
+            raise PotstillError("no_worker", "No worker is alive on this machine.")
 
 
 def _wait_while(alive: Callable[[], bool]) -> None:

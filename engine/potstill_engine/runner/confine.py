@@ -6,6 +6,8 @@ the calling thread and those that it starts later, so this must run while there 
 
 import ctypes
 import os
+import re
+import resource
 import signal
 import sys
 from contextlib import suppress
@@ -17,6 +19,8 @@ from potstill_engine.runner import landlock, seccomp
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NO_NEW_PRIVS = 38
+_CAPABILITY_VERSION = 0x20080522
+_CAP_DAC_READ_SEARCH = 1 << 2
 
 # Not all of /proc: it shows the worker's environment, and so its credentials.
 _SYSTEM = (
@@ -48,6 +52,10 @@ def to(folder: Path, *, gpu: bool) -> list[str]:
         return []
     with suppress(OSError):  # If memory runs out, the kernel should kill us and not the worker.
         Path("/proc/self/oom_score_adj").write_text("1000")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold a user's rows.
+    if allowance := os.environ.get("POTSTILL_MAX_RUNNER_BYTES"):
+        _cap_memory(int(allowance))
+    _drop_capabilities()
     ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     readable = [*map(Path, _SYSTEM), *_libraries()]
     writable = [folder, Path(os.devnull)]
@@ -56,6 +64,23 @@ def to(folder: Path, *, gpu: bool) -> list[str]:
         writable += [*Path("/dev").glob("nvidia*"), Path("/dev/dxg"), Path("/proc/self/task")]
     applied = {"landlock": landlock.restrict(readable, writable), "seccomp": seccomp.restrict()}
     return [name for name, on in applied.items() if on]
+
+
+def _cap_memory(allowance: int) -> None:
+    """On top of what the template holds. Not the address space, of which CUDA reserves plenty."""
+    (kilobytes,) = re.findall(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())
+    cap = int(kilobytes) * 1024 + allowance
+    with suppress(ValueError):  # The system's own limit is lower.
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+
+
+def _drop_capabilities() -> None:
+    """Under a worker that runs as root, keep only the right to read another user's libraries."""
+    kept = _CAP_DAC_READ_SEARCH if os.geteuid() == 0 else 0
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), (ctypes.c_uint32 * 6)()
+    libc = ctypes.CDLL(None)
+    libc.capget(header, sets)
+    libc.capset(header, (ctypes.c_uint32 * 6)(sets[0] & kept, sets[1] & kept))
 
 
 def _libraries() -> list[Path]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import os
 import platform
 import socket
 import struct
@@ -16,6 +17,7 @@ _CLONE_THREAD = 0x10000
 # For each machine: its column in the tables below, and its code in the kernel's audit.h.
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _SOCKET, _CLONE, _CLONE3 = (41, 198), (56, 220), (435, 435)
+_TGKILL, _PRLIMIT = (234, 131), (302, 261)
 _DENIED = {
     # Talking to anything but the worker.
     "connect": (42, 203),
@@ -31,6 +33,11 @@ _DENIED = {
     "execve": (59, 221),
     "execveat": (322, 281),
     "kill": (62, 129),
+    "tkill": (200, 130),
+    "rt_sigqueueinfo": (129, 138),
+    "rt_tgsigqueueinfo": (297, 240),
+    "pidfd_send_signal": (424, 424),
+    "shmat": (30, 196),
     "pidfd_open": (434, 434),
     "ptrace": (101, 117),
     "process_vm_readv": (310, 270),
@@ -78,8 +85,14 @@ def restrict() -> bool:
     for numbers, answer in answers:
         if (number := numbers[column]) is not None:
             program += [(_JUMP_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, answer)]
-    # CUDA's driver opens a Unix socket when it starts; it can connect to nothing.
-    conditions = ((_SOCKET, _JUMP_IF_EQUAL, socket.AF_UNIX), (_CLONE, _JUMP_IF_ANY, _CLONE_THREAD))
+    conditions = (
+        # CUDA's driver opens a Unix socket when it starts; it can connect to nothing.
+        (_SOCKET, _JUMP_IF_EQUAL, socket.AF_UNIX),
+        (_CLONE, _JUMP_IF_ANY, _CLONE_THREAD),
+        # Signals and limits, for this process alone.
+        (_TGKILL, _JUMP_IF_EQUAL, os.getpid()),
+        (_PRLIMIT, _JUMP_IF_EQUAL, 0),
+    )
     for pair, test, value in conditions:
         program += [
             (_JUMP_IF_EQUAL, 0, 4, pair[column]),

@@ -71,7 +71,10 @@ def upgrade() -> None:
         sa.Column("eta_seconds", sa.Double(), nullable=True),
         sa.Column("attempt", sa.BigInteger(), nullable=False),
         sa.Column("failures", sa.BigInteger(), nullable=False),
+        sa.Column("memory_level", sa.BigInteger(), nullable=False),
         sa.Column("worker_id", sa.Text(), nullable=True),
+        sa.Column("claimed_at", sa.Double(), nullable=False),
+        sa.Column("not_before", sa.Double(), nullable=False),
         sa.Column("due", sa.Double(), nullable=False),
         sa.Column("last_event", sa.BigInteger(), nullable=False),
         sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
@@ -88,6 +91,9 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_project_id_id"), "jobs", ["project_id", "id"], unique=False)
     op.create_index(
         op.f("ix_jobs_project_id_status_id"), "jobs", ["project_id", "status", "id"], unique=False
+    )
+    op.create_index(
+        op.f("ix_jobs_project_id_claimed_at"), "jobs", ["project_id", "claimed_at"], unique=False
     )
     op.create_index(op.f("ix_jobs_status_id"), "jobs", ["status", "id"], unique=False)
     op.create_table(
