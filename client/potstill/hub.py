@@ -48,7 +48,7 @@ def fetch(
     Raises `InputError` if there is no such model, and `HubUnavailable` if nothing answers.
     """
     import huggingface_hub
-    from huggingface_hub import errors
+    from huggingface_hub import errors, utils
 
     def download(patterns: list[str], at: str | None) -> Path:
         options = {"allow_patterns": patterns, "ignore_patterns": _OTHER_RUNTIMES}
@@ -58,7 +58,7 @@ def fetch(
             )
         )
 
-    huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
+    utils.disable_progress_bars()  # type: ignore[attr-defined]
     try:
         folder = download([*_DESCRIPTIONS, *_WEIGHTS[0], "*_Dense/model.safetensors"], revision)
         if not any(folder.glob(_WEIGHTS[0][0])):
