@@ -51,6 +51,9 @@ class MlpTeacher(Teacher):
 
 def _layers(tensors: dict[str, Tensor]) -> list[str]:
     """The prefix of each linear layer's `weight` and `bias`."""
+    for name, tensor in tensors.items():
+        if tensor.is_meta or tensor.layout != torch.strided or not tensor.numel():
+            raise _not_an_mlp(f"{name}, with shape {tuple(tensor.shape)}, is empty or sparse")
     layers = [
         name.removesuffix("weight")
         for name, tensor in tensors.items()
