@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any
+from itertools import pairwise
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from potstill.errors import InputError
 from potstill.spec import Spec, SpecPart
+
+_TAGGED_UNIONS = ("architecture", "method", "student")
 
 
 def parse_spec(value: Mapping[str, Any]) -> Spec:
@@ -33,35 +36,57 @@ def check_before_upload(fields: Mapping[str, Any], roles: Iterable[str]) -> None
 def explain(errors: Iterable[Mapping[str, Any]]) -> InputError:
     """One error that lists every problem, unknown fields first: they often cause the others."""
     ordered = sorted(errors, key=lambda error: error["type"] != "extra_forbidden")[:20]
-    problems = [(_path(error["loc"]), _reason(error)) for error in ordered]
+    problems = [(_path(error), _reason(error)) for error in ordered]
     message = "; ".join(f"{path}: {reason}" if path else reason for path, reason in problems)
     return InputError("invalid_request", message, problems[0][0] or None)
 
 
-def _path(location: tuple[str | int, ...]) -> str:
-    # Pydantic puts the chosen `name` of a student or method into the path; users never wrote it.
-    if len(location) > 2 and location[0] in ("student", "method") and location[1] in _names():
-        location = (location[0], *location[2:])
-    return ".".join(map(str, location))
+def _path(error: Mapping[str, Any]) -> str:
+    """Pydantic's location, without the labels that it adds for the branches of a union."""
+    *parents, last = error["loc"] or [""]
+    steps = [
+        step
+        for before, step in pairwise([None, *parents])
+        if before not in _TAGGED_UNIONS and not _is_type_label(step)
+    ]
+    # The last step of a missing or unknown field is its name, whatever that looks like.
+    is_label = _is_type_label(last) or (parents and parents[-1] in _TAGGED_UNIONS)
+    if error["type"] in ("missing", "extra_forbidden") or not is_label:
+        steps.append(last)
+    return ".".join(map(str, steps))
+
+
+def _is_type_label(step: object) -> bool:
+    return step in ("int", "float", "str") or str(step).startswith(
+        ("constrained-", "list[", "tuple[")
+    )
 
 
 def _reason(error: Mapping[str, Any]) -> str:
     if error["type"] != "extra_forbidden":
         return str(error["msg"]).removeprefix("Value error, ")
-    field = str(error["loc"][-1])
-    known = {name for part in _parts(SpecPart) for name in part.model_fields}
+    *parents, field = error["loc"]
+    known = _fields_under(parents)
     if field in known:
         return "this field does not apply here"
-    close = get_close_matches(field, known, n=1, cutoff=0.7)
-    return f"unknown field; did you mean `{close[0]}`?" if close else "unknown field"
+    close = get_close_matches(str(field), known, n=1, cutoff=0.7)
+    if close:
+        return f"unknown field; did you mean `{close[0]}`?"
+    homes = [f"`{name}`" for name in Spec.model_fields if field in _fields_under([name])]
+    return f"unknown field; it belongs in {' or '.join(homes)}" if homes else "unknown field"
 
 
-def _names() -> set[str]:
-    named = (part for part in _parts(SpecPart) if "name" in part.model_fields)
-    return {part.model_fields["name"].default for part in named}
+def _fields_under(location: Iterable[str | int]) -> set[str]:
+    """The fields of every part that may stand at `location`."""
+    parts: list[type[SpecPart]] = [Spec]
+    for step in map(str, location):
+        fields = [part.model_fields[step] for part in parts if step in part.model_fields]
+        parts = [part for field in fields for part in _parts_in(field.annotation)] or parts
+    return {name for part in parts for name in part.model_fields}
 
 
-def _parts(base: type[SpecPart]) -> Iterator[type[SpecPart]]:
-    for part in base.__subclasses__():
-        yield part
-        yield from _parts(part)
+def _parts_in(annotation: Any) -> Iterator[type[SpecPart]]:
+    if isinstance(annotation, type) and issubclass(annotation, SpecPart):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from _parts_in(inner)
