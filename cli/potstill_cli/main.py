@@ -8,7 +8,7 @@ import click
 
 import potstill
 from potstill.errors import JobFailed, PotstillError
-from potstill_cli.commands import demo, distill, jobs, keys, predict, service
+from potstill_cli.commands import convert, demo, distill, jobs, keys, predict, service
 
 EXIT_ERROR = 1
 EXIT_JOB_FAILED = 3
@@ -41,6 +41,7 @@ def main() -> None:
 
 
 for command in (
+    convert.convert,
     demo.demo,
     distill.distill,
     jobs.jobs,

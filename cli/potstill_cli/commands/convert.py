@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from potstill.errors import InputError, blame, needs_extra
+
+if TYPE_CHECKING:
+    from potstill.convert import Check
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("model", type=_FILE)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="The .onnx file to write.",
+)
+@click.option("--example", type=_FILE, help="Real rows to check on: CSV, Parquet, .npy or .npz.")
+@click.option("--code", type=_FILE, help="The script that defines the model's class. It is run.")
+def convert(model: Path, output: Path, example: Path | None, code: Path | None) -> None:
+    """Turn MODEL into an ONNX teacher, checked against the original.
+
+    MODEL is a whole PyTorch module, TorchScript, a .pt2 file, or a joblib or pickled
+    scikit-learn model. Loading it runs the code inside, so convert only files that you trust.
+    """
+    if output.suffix.lower() != ".onnx":
+        raise click.BadParameter("the name must end in .onnx", param_hint="--output")
+    with needs_extra("convert"):
+        from potstill.convert import examples
+        from potstill_cli import trusted_models
+
+    rows = examples.read(example) if example else None
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        blame("model", model.name),
+        TemporaryDirectory(prefix=".potstill-", dir=output.parent) as drafts,
+    ):
+        loaded = trusted_models.load(model, code)
+        check = _converter(loaded)(loaded, Path(drafts, output.name), rows)
+        # A model of over 2 GB keeps its weights in a second file.
+        for draft in list(Path(drafts).iterdir()):
+            draft.replace(output.with_name(draft.name))
+    click.echo(
+        f"Wrote {output}. On {check.rows:,} {'example' if example else 'made-up'} rows it is "
+        f"within {check.largest_gap:.2g} of the original."
+        + ("" if example else " Real rows, given with --example, make a better check."),
+        err=True,
+    )
+
+
+def _converter(model: Any) -> Callable[[Any, Path, Any], Check]:
+    if hasattr(model, "get_params"):
+        from potstill.convert import from_scikit_learn
+
+        return from_scikit_learn
+    with needs_extra("convert"):
+        from potstill_cli import torch_export
+
+    if isinstance(model, torch_export.Model):
+        return torch_export.from_torch
+    message = f"It holds a {type(model).__name__}, not a PyTorch or scikit-learn model."
+    if isinstance(model, Mapping):
+        message += (
+            " Save the model by itself. Or, for weights alone, save `model.state_dict()` and "
+            "send that as the teacher with its `architecture`."
+        )
+    raise InputError("unsupported_teacher", message)

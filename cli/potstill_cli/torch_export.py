@@ -1,0 +1,84 @@
+"""A PyTorch module, TorchScript module or exported program as ONNX."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.export import Dim, ExportedProgram
+
+from potstill.convert import check, examples
+from potstill.errors import InputError
+
+Model = nn.Module | ExportedProgram
+
+
+def from_torch(model: Model, path: Path, example: Any = None) -> check.Check:
+    """Write `model`, which takes one tensor, to `path`, and check it on the rows of `example`."""
+    if isinstance(model, ExportedProgram):
+        # Its guards pin the batch size that it happened to be exported with.
+        module: Any = model.module(check_guards=False)
+        module.validate_inputs = False
+        advice = "Export it with `dynamic_shapes`, so that its batch size is free."
+    else:
+        with check.refusing("The model could not be copied"), torch.no_grad():
+            module = copy.deepcopy(model).cpu().float().eval()
+        advice = ""
+    rows = _rows(model, example)
+    with check.refusing("The model does not run on the example rows", advice), torch.no_grad():
+        answers = [_first(module(batch)).reshape(-1) for batch in rows.split(check.BATCH_ROWS)]
+        expected = torch.cat(answers).reshape(len(rows), -1).numpy()
+
+    if isinstance(module, torch.jit.ScriptModule):
+        # Only the older exporter reads TorchScript.
+        free: dict[str, Any] = {"dynamo": False, "dynamic_axes": {"input": {0: "batch"}}}
+    else:
+        free = {"dynamic_shapes": ({0: Dim.DYNAMIC},), "external_data": False, "verbose": False}
+    with (
+        check.refusing("The model cannot be exported to ONNX with a free batch size", advice),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        # Two rows, since the exporter takes a size of 1 for a constant.
+        traced = rows[[0, -1]]
+        torch.onnx.export(
+            module, (traced,), path, input_names=["input"], output_names=["output"], **free
+        )
+    return check.compare(path, {"input": rows.numpy()}, "output", expected)
+
+
+def _rows(model: Model, example: Any) -> Tensor:
+    like = _usual_input(model)
+    if example is None:
+        if like is None or not like.is_floating_point():
+            message = "The model does not say what it takes. Give some real rows with `--example`."
+            raise InputError("needs_example", message)
+        example = examples.made_up(*like.shape[1:])
+    rows = examples.as_array(examples.first_rows(example))
+    if rows.dtype.kind not in "biuf":
+        raise InputError("wrong_type", f"The example holds {rows.dtype} values, not numbers.")
+    return torch.from_numpy(rows.astype(np.float64)).to(
+        torch.float32 if like is None else like.dtype
+    )
+
+
+def _usual_input(model: Model) -> Tensor | None:
+    """A tensor with the type of the model's input and, if that is a float, with its shape."""
+    if isinstance(model, ExportedProgram):
+        arguments = model.example_inputs[0] if model.example_inputs else ()
+        return next(iter(arguments), None)
+    for layer in model.modules():
+        for weight in layer.parameters(recurse=False):
+            if getattr(layer, "original_name", type(layer).__name__) == "Embedding":
+                return torch.zeros(1, dtype=torch.int64)
+            return torch.zeros(1, weight.shape[1]) if weight.ndim == 2 else None
+    return None
+
+
+def _first(outputs: Any) -> Tensor:
+    if isinstance(outputs, Tensor):
+        return outputs
+    return _first(next(iter(outputs.values() if isinstance(outputs, Mapping) else outputs)))

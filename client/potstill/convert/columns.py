@@ -1,0 +1,102 @@
+"""What a fitted scikit-learn model takes. The model decides each column's type, not the file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas  # type: ignore[import-untyped, unused-ignore]
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from potstill.convert import examples
+from potstill.errors import InputError
+from potstill.readers.data_file import Array
+from potstill.readers.formats import listed
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    used: bool
+    categories: tuple[Any, ...]
+    """Those of the encoder that reads it, if one does."""
+
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(category, str) for category in self.categories)
+
+    def values(self, cells: Any) -> Array:
+        """A pandas Series as the original model takes it, with NaN for an empty cell."""
+        if not self.is_text:
+            return examples.numbers(cells)
+        texts = cells.astype(str).to_numpy(object)
+        blank = cells.isna().to_numpy() | (texts == "")
+        return np.where(blank, np.array("" if "" in self.categories else np.nan, object), texts)
+
+
+def of(model: Any) -> list[Column]:
+    if not hasattr(model, "n_features_in_"):
+        message = f"This {type(model).__name__} is not a model that was fitted on columns of data."
+        raise InputError("unsupported_teacher", message)
+    names = getattr(model, "feature_names_in_", [f"x{at}" for at in range(model.n_features_in_)])
+    categories: dict[str, tuple[Any, ...]] = {}
+    for step, taken in first_steps(model, list(names)):
+        known = getattr(step, "categories_", [()] * len(taken))
+        for name, values in zip(taken, known, strict=True):
+            categories[name] = categories.get(name) or tuple(values)
+    return [Column(name, name in categories, categories.get(name, ())) for name in names]
+
+
+def first_steps(step: Any, names: Sequence[str]) -> Iterator[tuple[Any, Sequence[str]]]:
+    """Each step that sees columns as they came in, apart from imputing, with their names."""
+    if isinstance(step, Pipeline):
+        for _, inner in step.steps:
+            yield from first_steps(inner, names)
+            if not (isinstance(inner, SimpleImputer) or inner in (None, "passthrough")):
+                return
+    elif isinstance(step, FeatureUnion):
+        for _, inner in step.transformer_list:
+            yield from first_steps(inner, names)
+    elif isinstance(step, ColumnTransformer):
+        for _, inner, chosen in step.transformers_:
+            picked = np.atleast_1d(chosen if not isinstance(chosen, slice) else [])
+            by_name = any(isinstance(key, str) for key in (*picked, getattr(chosen, "start", 0)))
+            index = pandas.Series(names, index=names)
+            taken = np.atleast_1d(index.loc[chosen] if by_name else index.iloc[chosen]).tolist()
+            if inner != "drop" and taken:
+                yield from first_steps(inner, taken)
+    else:
+        yield step, names
+
+
+def table(columns: Sequence[Column], example: Any, *, named: bool) -> Any:
+    """A DataFrame of `columns` from an example's rows, or made up if there is no example."""
+    if example is None:
+        given = _made_up(columns)
+    else:
+        given = examples.first_rows(example)
+        if not (named and isinstance(given, pandas.DataFrame)):
+            if np.shape(given)[1:] != (len(columns),):
+                message = f"The example has shape {np.shape(given)}, and the model takes"
+                raise InputError("wrong_shape", f"{message} (rows, {len(columns)}).")
+            given = pandas.DataFrame(given).set_axis([column.name for column in columns], axis=1)
+    if absent := [column.name for column in columns if column.used and column.name not in given]:
+        raise InputError(
+            "missing_columns",
+            f"The example lacks the model's columns {listed(absent)}. "
+            f"It has: {listed(list(map(str, given.columns)))}.",
+        )
+    unused = np.zeros(len(given))
+    values = {c.name: c.values(given[c.name]) if c.used else unused for c in columns}
+    return pandas.DataFrame({name: pandas.Series(v, dtype=v.dtype) for name, v in values.items()})
+
+
+def _made_up(columns: Sequence[Column]) -> Any:
+    given = pandas.DataFrame(examples.made_up(len(columns)), columns=[c.name for c in columns])
+    random = np.random.default_rng(0)
+    for column in columns:
+        if column.categories:
+            given[column.name] = random.choice(np.array(column.categories, object), len(given))
+    return given
