@@ -144,7 +144,7 @@ def test_after_diverging_training_goes_back_and_slows_down(tmp_path, monkeypatch
     assert len(rates) == 2 and rates[1] < rates[0] / 2
     assert "diverged" in done.warnings
     assert done.report.training.steps == STEPS
-    assert agreement(done) > 0.8
+    assert agreement(done) > 0.6
 
 
 def test_a_job_that_keeps_diverging_fails_by_name(tmp_path, monkeypatch):

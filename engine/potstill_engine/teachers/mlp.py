@@ -23,6 +23,7 @@ _MAX_NAME_PATTERNS = 6
 
 
 class MlpTeacher(Teacher):
+    input: ArrayInput
     outputs_logits = True
 
     def __init__(self, weights: Weights, architecture: MlpArchitecture, job: Job) -> None:
