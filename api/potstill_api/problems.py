@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from potstill.resources import Problem
 from potstill.validation import explain
 from potstill_models.database import DATABASE_DOWN
-from potstill_models.errors import Refusal, is_disk_full
+from potstill_models.errors import Refusal, brief, is_disk_full
 from potstill_models.store import StoreError
 
 MEDIA_TYPE = "application/problem+json"
@@ -55,7 +55,7 @@ def respond(request: Request, error: Exception) -> Response:
             return problem(400, "incomplete_body", "The connection closed before the body ended.")
     if isinstance(error, (StoreError, *DATABASE_DOWN)):
         part = "storage" if isinstance(error, StoreError) else "database"
-        _log.error("The %s failed: %s", part, error)
+        _log.error("The %s failed: %s", part, brief(error))
         if is_disk_full(error):
             detail = f"The disk that holds the {part} is full. Delete files or jobs, or add space."
             return problem(507, "disk_full", detail)

@@ -3,6 +3,7 @@
 from sqlalchemy import select
 
 from potstill_models.database import Database
+from potstill_models.errors import brief
 from potstill_models.queue import Queue
 from potstill_models.settings import Settings
 from potstill_models.store import Store
@@ -16,7 +17,7 @@ class Backend:
         self.store = Store(settings)
         self.queue = Queue(settings)
 
-    def unready(self) -> dict[str, Exception]:
+    def unready(self) -> dict[str, str]:
         """The parts that do not answer, with their errors."""
         checks = {
             "database": self._check_database,
@@ -28,7 +29,7 @@ class Backend:
             try:
                 check()
             except Exception as error:
-                failed[part] = error
+                failed[part] = brief(error)
         return failed
 
     def _check_database(self) -> None:

@@ -43,3 +43,8 @@ class TooMany(Refusal):
 def is_disk_full(error: Exception) -> bool:
     """The store and the databases say so only in words."""
     return any(words in str(error) for words in ("No space left on device", "disk is full"))
+
+
+def brief(error: Exception) -> str:
+    """For logs: the store's errors go on for dozens of lines."""
+    return str(error).partition("\n")[0]

@@ -12,6 +12,7 @@ import obstore
 from obstore.exceptions import BaseError as StoreError
 from obstore.store import LocalStore, ObjectStore, from_url
 
+from potstill_models.errors import brief
 from potstill_models.settings import Settings
 
 __all__ = ["Store", "StoreError", "attempt_prefix", "checkpoint_key", "file_key", "job_prefix"]
@@ -74,7 +75,7 @@ class Store:
             for key in (*keys, *(self.written(under) if under else ())):
                 self.delete(key)
         except StoreError as error:
-            _log.warning("Left objects for the collector: %s", error)
+            _log.warning("Left objects for the collector: %s", brief(error))
 
     def written(self, prefix: str, before: datetime | None = None) -> Iterator[str]:
         """The keys under `prefix`."""

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from potstill_models import collector, sweeper
 from potstill_models.backend import Backend
+from potstill_models.errors import brief
 
 _COLLECTIONS_PER_GARBAGE_AGE = 4
 
@@ -53,7 +54,7 @@ def every(seconds: float, chore: Callable[[], None]) -> Iterator[None]:
             try:
                 chore()
             except Exception as error:
-                _log.warning("Upkeep failed, and will try again: %s", error)
+                _log.warning("Upkeep failed, and will try again: %s", brief(error))
 
     thread = threading.Thread(target=repeat, name="upkeep", daemon=True)
     thread.start()

@@ -17,7 +17,7 @@ from potstill.limits import Limits
 from potstill.resources import JobError
 from potstill.validation import parse_spec
 from potstill_models.database import DATABASE_DOWN
-from potstill_models.errors import is_disk_full
+from potstill_models.errors import brief, is_disk_full
 from potstill_models.leases import OUT_OF_MEMORY, Lease, LeaseLost
 from potstill_models.store import StoreError
 from potstill_worker.courier import Courier
@@ -165,7 +165,7 @@ class Attempt:
             message = f"The runner said nothing for {seconds} (POTSTILL_MAX_SILENCE_SECONDS)."
             raise Setback("runner_hung", message) from error
         except (StoreError, OSError, ValueError) as error:
-            _log.error("%s: %s", self._lease.job_id, error)
+            _log.error("%s: %s", self._lease.job_id, brief(error))
             if isinstance(error, ValueError):
                 raise Setback("runner_misbehaved", "The runner sent something invalid.") from error
             if is_disk_full(error):

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from potstill import hub, protocol
 from potstill.errors import InputError
-from potstill_models.errors import is_disk_full
+from potstill_models.errors import brief, is_disk_full
 from potstill_models.leases import Lease
 from potstill_models.store import StoreError, attempt_prefix, checkpoint_key, job_prefix
 from potstill_models.tables import ArtifactRow, InputRow
@@ -132,7 +132,7 @@ class Courier:
             except StoreError as error:
                 if is_disk_full(error) or time.monotonic() > deadline:
                     raise
-                _log.warning("%s waits for the store: %s", self._lease.job_id, error)
+                _log.warning("%s waits for the store: %s", self._lease.job_id, brief(error))
                 time.sleep(1)
 
     @contextmanager
@@ -141,4 +141,4 @@ class Courier:
         try:
             yield
         except StoreError as error:
-            _log.warning("The store failed during %s: %s", self._lease.job_id, error)
+            _log.warning("The store failed during %s: %s", self._lease.job_id, brief(error))
