@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test setup lint constraints
+
+demo: $(VENV)/.server
+	$(BIN)/potstill demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+setup: $(VENV)/.dev
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins what is installed, so run it once the tests pass. PyTorch pins its own CUDA libraries,
+# which differ by platform, and a local version such as +cpu is not on every index.
+constraints:
+	echo '# The tested versions. Written by `make constraints`.' > constraints.txt
+	$(BIN)/pip list --format=freeze --exclude-editable \
+		| grep -viE '^(nvidia-|cuda-|triton=|pip=|setuptools=)' | sed 's/+.*//' >> constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Each marker file stands for an installed extra.
+$(VENV)/.server $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --constraint constraints.txt --editable ".[$*]"
+	touch $@
