@@ -13,8 +13,10 @@ QUICK = ["--set", "training.epochs=5", "--set", "training.synthetic_rows=0"]
 ENDLESS = ["--set", "training.epochs=1000000", "--set", "training.synthetic_rows=0"]
 
 embedded = pytest.mark.parametrize("stack_name", ["embedded"])
+production = pytest.mark.parametrize("stack_name", ["production"])
 
 
+@production
 def test_distill_prints_the_table_and_saves_the_student(service, samples, tmp_path):
     arguments = ["--activation", "relu", "--hidden", 4, "-o", tmp_path, *QUICK]
     exam = ["--eval", samples.labelled, "--eval-label", "y"]
@@ -51,6 +53,7 @@ def test_jobs(service, tmp_path):
     assert jobs("show", done).stderr == f"Error: There is no job '{done}'.\n"
 
 
+@production
 def test_keys(service):
     stack = service.host.stack
     key = stack.run("keys", "create", "--project", "from the shell").stdout.removesuffix("\n")
@@ -99,7 +102,7 @@ def test_demo(stack):
     assert not (stack.folder / "data").exists()
 
 
-@pytest.mark.parametrize("stack_name", ["production"])
+@production
 def test_a_shared_database_is_migrated_only_when_asked(stack):
     refused = stack.run("api", "--port", 0)
     assert refused.returncode == 1

@@ -68,7 +68,7 @@ def test_the_commands_and_settings_make_a_working_service(services, stack, serve
     here = {
         "postgres:5432": f"127.0.0.1:{servers.postgres.port}",
         "redis:6379": f"127.0.0.1:{servers.redis.port}",
-        "seaweedfs:8333": f"127.0.0.1:{servers.s3.port}",
+        "seaweedfs:8333": f"127.0.0.1:{servers.seaweedfs.port}",
         "0.0.0.0": "127.0.0.1",
         "8000": str(port),
     }

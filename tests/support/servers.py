@@ -25,6 +25,7 @@ COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 class Server:
     stop_signal = signal.SIGKILL
     user = None
+    ports = ()
 
     def __init__(self):
         # Not pytest's folder, which only its owner may enter.
@@ -52,6 +53,9 @@ class Server:
     def remove(self):
         self.stop()
         shutil.rmtree(self.folder)
+        for port in self.ports:  # SeaweedFS puts these in /tmp, whatever it is told.
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                leftover.unlink()
 
     @contextmanager
     def down(self):
@@ -136,9 +140,12 @@ class SeaweedFs(Server):
         super().__init__()
         parts = ("master", "volume", "filer", "s3")
         names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
-        self._ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.ports = free_ports(len(names))
+        self._ports = dict(zip(names, self.ports, strict=True))
         self.port = self._ports["s3.port"]
-        self.url = f"http://127.0.0.1:{self.port}"
+
+    def address(self, part):
+        return f"127.0.0.1:{self._ports[f'{part}.port']}.{self._ports[f'{part}.port.grpc']}"
 
     def command(self):
         return [
@@ -148,34 +155,49 @@ class SeaweedFs(Server):
             f"-dir={self.folder}",
             "-s3.ip.bind=127.0.0.1",
             "-master.volumeSizeLimitMB=64",
-            "-master.electionTimeout=400ms",  # Or a restart waits 20 s for an election.
             f"-filer.localSocket={self.folder}/filer.sock",
             f"-s3.localSocket={self.folder}/s3.sock",
             *(f"-{name}={port}" for name, port in self._ports.items()),
         ]
 
     def answers(self):
-        return httpx2.get(f"{self.url}/healthz", trust_env=False).is_success
+        return httpx2.get(f"http://127.0.0.1:{self.port}/healthz", trust_env=False).is_success
 
     def create_bucket(self):
-        master = f"{self._ports['master.port']}.{self._ports['master.port.grpc']}"
-        script = COMPOSE["bucket"]["command"][0].replace("9333", master)
+        script = COMPOSE["bucket"]["command"][0].replace("127.0.0.1:9333", self.address("master"))
         shell = self._spawn(["sh", "-c", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         output, _ = shell.communicate(timeout=120)
         assert shell.returncode == 0, output
+
+
+class S3Gateway(Server):
+    """A second way into SeaweedFS, which unlike the whole server is quick to restart."""
+
+    def __init__(self, seaweedfs):
+        super().__init__()
+        self._filer = seaweedfs.address("filer")
+        self.port, self._grpc_port = self.ports = free_ports(2)
+
+    def command(self):
+        ports = [f"-port={self.port}", f"-port.grpc={self._grpc_port}", "-port.iceberg=0"]
+        places = [f"-filer={self._filer}", "-ip.bind=127.0.0.1", "-localSocket=s3.sock"]
+        return [program("weed"), "s3", *places, *ports]
+
+    answers = SeaweedFs.answers
 
 
 @dataclass
 class Servers:
     postgres: Postgres
     redis: Redis
-    s3: SeaweedFs
+    seaweedfs: SeaweedFs
+    s3: S3Gateway
 
     def new_settings(self):
         """An empty database, queue and prefix, as environment variables."""
         name = f"test_{secrets.token_hex(6)}"
         return S3_KEY | {
-            "AWS_ENDPOINT_URL": self.s3.url,
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.s3.port}",
             "POTSTILL_DATABASE_URL": self.postgres.new_schema(name),
             "POTSTILL_BROKER_URL": self.redis.new_database(),
             "POTSTILL_STORAGE_URL": f"s3://potstill/{name}",
@@ -185,12 +207,17 @@ class Servers:
 @contextmanager
 def running():
     with ExitStack() as stack:
-        started = {}
-        for name, kind in {"s3": SeaweedFs, "redis": Redis, "postgres": Postgres}.items():
-            started[name] = kind()
-            stack.callback(started[name].remove)
-            started[name].start()
-        for server in started.values():
+
+        def started(server):
+            stack.callback(server.remove)
+            server.start()
+            return server
+
+        seaweedfs = started(SeaweedFs())
+        postgres, broker = started(Postgres()), started(Redis())
+        seaweedfs.wait()
+        s3 = started(S3Gateway(seaweedfs))
+        seaweedfs.create_bucket()
+        for server in (postgres, broker, s3):
             server.wait()
-        started["s3"].create_bucket()
-        yield Servers(**started)
+        yield Servers(postgres, broker, seaweedfs, s3)
