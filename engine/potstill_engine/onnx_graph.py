@@ -43,6 +43,12 @@ class Graph:
         self._graph.node.append(helper.make_node(kind, names, [output], **attributes))
         return output
 
+    def side_by_side(self, matrices: list[str]) -> str:
+        return matrices[0] if len(matrices) == 1 else self.op("Concat", *matrices, axis=1)
+
+    def column(self, matrix: str, at: int, width: int) -> str:
+        return matrix if width == 1 else self.op("Gather", matrix, [at], axis=1)
+
     def finish(self, value: str, name: str, width: int | None) -> bytes:
         """The serialised model, with `value`, the last node's result, as its output `name`."""
         if name in (source.name for source in self._graph.input):

@@ -1,6 +1,8 @@
 """Linear layers with an activation between them, in torch and in ONNX."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
+from math import sqrt
 
 import numpy as np
 import torch
@@ -32,6 +34,27 @@ def linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:
     layer.weight = nn.Parameter(weight.detach().float())
     layer.bias = nn.Parameter(torch.zeros(len(weight)) if bias is None else bias.detach().float())
     return layer
+
+
+def count(sizes: list[int]) -> int:
+    """The parameters in layers of these sizes, the input's first."""
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+
+
+def learning_rate(sizes: list[int]) -> float:
+    """The peak rate for preconditioned steps. Wider layers want less."""
+    return 0.03 / sqrt(max(1, max(sizes[1:-1], default=1) / 32))
+
+
+def unscaled(layers: nn.Sequential, centre: Tensor, scale: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each layer's weight and bias in float64, the last with the outputs' scaling folded in."""
+    linears = [
+        (layer.weight.detach().double(), layer.bias.detach().double())
+        for layer in layers
+        if isinstance(layer, nn.Linear)
+    ]
+    weight, bias = linears[-1]
+    return [*linears[:-1], (weight * scale[:, None], bias * scale + centre)]
 
 
 def stack(linears: Sequence[nn.Linear], activation: Activation) -> nn.Sequential:

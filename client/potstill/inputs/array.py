@@ -1,22 +1,18 @@
 """One numeric tensor a row."""
 
-from collections.abc import Iterator
 from math import prod
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from potstill.errors import InputError
 from potstill.inputs import pixels
-from potstill.inputs.base import ModelInput
-from potstill.readers import arrays
-from potstill.readers.data_file import Array, Chunk, DataFile
-
-_CHUNK_VALUES = 1 << 21
+from potstill.inputs.columns import ColumnarInput, Reading
+from potstill.readers.data_file import Array
+from potstill.readers.table import Block
 
 
-class ArrayInput(ModelInput):
+class ArrayInput(ColumnarInput):
     kind: Literal["array"] = "array"
     name: str
     """The name of the model's input."""
@@ -26,20 +22,17 @@ class ArrayInput(ModelInput):
     scaling: pixels.PixelScaling | None = None
     """Set where the files hold pixels, which are scaled as they are read."""
 
-    def read(self, file: DataFile) -> Iterator[Chunk]:
-        rows, labels = arrays.read(file)
-        rows = self._shaped(rows)
-        size = max(1, _CHUNK_VALUES // prod(rows.shape[1:]))
-        for start in range(0, len(rows), size):
-            part = slice(start, start + size)
-            yield Chunk(self._typed(rows[part], start), None if labels is None else labels[part])
-
-    def take(self, rows: ArrayLike) -> Array:
-        """Check and convert rows that are already in memory."""
-        return self._typed(self._shaped(np.asarray(rows)), 0)
+    @property
+    def width(self) -> int | None:
+        return prod(size or 0 for size in self.shape) or None
 
     def feed(self, rows: Array) -> dict[str, Array]:
         return {self.name: rows}
+
+    def _from_block(self, block: Block, reading: Reading) -> Array:
+        dtype = "float64" if self.scaling else self.dtype
+        columns = [reading.numbers(block, at, dtype) for at in range(len(reading.names))]
+        return self._typed(self._shaped(np.stack(columns, axis=1)), block.first_row)
 
     def _shaped(self, rows: Array) -> Array:
         if rows.dtype.kind not in "biuf":

@@ -55,8 +55,7 @@ def from_memory(data: Any) -> Table | None:
         if len(block):
             yield block
 
-    names = [name for name, _ in named]
-    return Table(list(map(str, names)), blocks, has_header=names != list(range(len(names))))
+    return Table([str(name) for name, _ in named], blocks)
 
 
 def _from_python(values: Any) -> Cells:

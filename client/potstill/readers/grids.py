@@ -43,7 +43,7 @@ class Grid:
         if self.is_empty:
             next((cells for _, cells in self._records() if _extent(cells)), None)
             raise InputError("no_rows", "The file holds no rows.")
-        return Table(self._names, self._blocks, self._has_header, semicolons)
+        return Table(self._names, self._blocks, semicolons)
 
     def _blocks(self, positions: list[int]) -> Iterator[Block]:
         records, first_row = self._records(), 0
@@ -58,7 +58,9 @@ class Grid:
     def _next_rows(
         self, records: Iterator[tuple[int, list[str]]], first_row: int
     ) -> tuple[list[int], list[list[str]]]:
-        width, lines, rows, characters = self._width, [], [], 0
+        lines: list[int] = []
+        rows: list[list[str]] = []
+        width, characters = self._width, 0
         most = max(1, BLOCK_CELLS // width)
         for line, cells in records:
             joined = "".join(cells)

@@ -45,12 +45,17 @@ class Block:
 @dataclass(frozen=True)
 class Table:
     names: list[str]
+    """Without a header, the columns' positions."""
     reader: Callable[[list[int]], Iterator[Block]]
     """Reads the columns at these positions, from the first row on."""
-    has_header: bool = True
-    """Without one, the names are the columns' positions."""
     semicolons: bool = False
     """They suggest a country where a point may separate thousands."""
+
+    @property
+    def is_named(self) -> bool:
+        """False without a header, and for the 0, 1, 2 that pandas makes up."""
+        names = [self.names[at] for at in self.data_columns(None)]
+        return names != [str(at) for at in range(len(names))]
 
     def blocks(self, positions: list[int]) -> Iterator[Block]:
         block = None
@@ -69,8 +74,8 @@ class Table:
         """The position of each wanted column."""
         found = matches(wanted, self.names)
         if absent := [repr(name) for name, at in zip(wanted, found, strict=True) if not at]:
-            held = f"Its columns are: {listed(self.names)}" if self.has_header else "It has none"
-            message = f"The table's header has no column {listed(absent)}. {held}."
+            held = f"Its columns are: {listed(self.names)}" if self.is_named else "It has no header"
+            message = f"The table has no column {listed(absent)}. {held}."
             raise InputError("missing_column", message, param)
         for name, positions in zip(wanted, found, strict=True):
             if len(positions) > 1:
@@ -114,7 +119,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, float | np.floating):
-        whole = float(value).is_integer() and abs(value) < 2**53
+        whole = float(value).is_integer() and abs(float(value)) < 2**53
         return "" if value != value else str(int(value) if whole else value)
     if isinstance(value, datetime) and value == value and value.time() == time():
         return str(value.date())

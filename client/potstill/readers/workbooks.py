@@ -43,6 +43,11 @@ def read(file: DataFile, wanted: Sequence[str]) -> Table:
 
 def _records(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
     # Errors such as #DIV/0! are kept, or they would pass for missing values.
-    for line, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
-        cells = [cell.value if isinstance(cell, CellError) else cell_text(cell) for cell in row]
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for line, row in enumerate(rows, 1):
+        cells = list(map(_text, row))
         yield line, cells if any(cells) else []
+
+
+def _text(cell: object) -> str:
+    return cell.value if isinstance(cell, CellError) else cell_text(cell)

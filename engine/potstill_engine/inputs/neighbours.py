@@ -1,6 +1,7 @@
 """Near neighbours among real rows, for making synthetic rows that stay close to the data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import cycle, repeat
 from math import ceil
 
@@ -9,6 +10,9 @@ import torch
 
 from potstill.readers.data_file import Array
 from potstill_engine.rows import Rows, pieces
+
+AsPoints = Callable[[Array], Array]
+"""Places rows so that alike ones are near each other."""
 
 _NEIGHBOURS = 10
 # The search is quadratic, so large data is searched in pools, each of which serves a few shards.
@@ -20,13 +24,17 @@ _SHARDS_A_POOL = 16
 class Neighbourhood:
     """Some rows, flattened, with each one's nearest others found when first asked for."""
 
-    def __init__(self, rows: Array) -> None:
+    def __init__(self, rows: Array, as_points: AsPoints) -> None:
         self.rows = rows.reshape(len(rows), -1).astype(np.result_type(rows, np.float32))
-        self.low, self.high = self.rows.min(axis=0), self.rows.max(axis=0)
-        span = np.where(self.high > self.low, self.high - self.low, 1)
-        self._points = torch.from_numpy((self.rows - self.low) / span).float()
+        self.low, self.high = np.fmin.reduce(self.rows), np.fmax.reduce(self.rows)
+        self._points = torch.from_numpy(as_points(self.rows)).float()
         self._lengths = self._points.square().sum(dim=1)
         self._nearest = np.full((len(rows), max(1, min(_NEIGHBOURS, len(rows) - 1))), -1)
+
+    @cached_property
+    def whole(self) -> Array:
+        """Which columns hold only whole numbers."""
+        return np.asarray(~(self.rows % 1 > 0).any(axis=0))
 
     def near(self, indices: Array, random: np.random.Generator) -> Array:
         """For each of `indices`, one of its nearest rows."""
@@ -39,11 +47,19 @@ class Neighbourhood:
         return chosen
 
 
-def neighbourhoods(rows: Rows, sources: Array) -> Iterator[Neighbourhood]:
+def _by_range(rows: Array) -> Array:
+    span = np.ptp(rows, axis=0)
+    scaled: Array = (rows - rows.min(axis=0)) / np.where(span > 0, span, 1)
+    return scaled
+
+
+def neighbourhoods(
+    rows: Rows, sources: Array, as_points: AsPoints = _by_range
+) -> Iterator[Neighbourhood]:
     """The pool to draw each shard from. `sources` must be in no meaningful order."""
     size = max(64, min(_MAX_POOL_ROWS, _MAX_POOL_BYTES // rows.row_bytes))
     parts = np.array_split(sources, ceil(len(sources) / size))
     if len(parts) == 1:
-        yield from repeat(Neighbourhood(rows[sources]))
+        yield from repeat(Neighbourhood(rows[sources], as_points))
     for part in cycle(parts):
-        yield from repeat(Neighbourhood(rows[part]), _SHARDS_A_POOL)
+        yield from repeat(Neighbourhood(rows[part], as_points), _SHARDS_A_POOL)

@@ -1,12 +1,13 @@
 """A multilayer perceptron with ReLU."""
 
 from itertools import pairwise
-from math import prod, sqrt
+from math import sqrt
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from potstill.inputs import ArrayInput
 from potstill.spec import Effort, MlpStudent
 from potstill_engine import perceptron
 from potstill_engine.onnx_graph import Graph
@@ -33,11 +34,15 @@ class Mlp(Student):
     def __init__(self, spec: MlpStudent, brief: Brief) -> None:
         super().__init__()
         self._brief = brief
-        material, width = brief.material, prod(size or 1 for size in brief.teacher.input.shape)
+        assert isinstance(brief.teacher.input, ArrayInput)
+        self._source = brief.teacher.input
+        material, width = brief.material, self._source.width or 1
         hidden = _default_hidden(brief, width) if spec.hidden is None else spec.hidden
         self.spec = MlpStudent(hidden=hidden)
         self._sizes = [width, *hidden, brief.task.width]
-        brief.limits.enforce("max_parameters", _count(self._sizes), "The student has {} parameters")
+        brief.limits.enforce(
+            "max_parameters", perceptron.count(self._sizes), "The student has {} parameters"
+        )
         self.layers = perceptron.stack([nn.Linear(*pair) for pair in pairwise(self._sizes)], "relu")
 
         sample = material.split.train[: max(256, _SAMPLE_VALUES // width)]
@@ -68,24 +73,17 @@ class Mlp(Student):
         return Recipe(
             steps=round(steps),
             batch_size=_BATCH_ROWS,
-            learning_rate=0.03 / sqrt(max(1, max(self._sizes[1:-1], default=1) / 32)),
+            learning_rate=perceptron.learning_rate(self._sizes),
             precondition=True,
             parallel=self.parameter_count() > 200_000,
         )
 
     def export(self) -> Exported:
-        source, task = self._brief.teacher.input, self._brief.task
-        linears = [
-            (layer.weight.detach().double(), layer.bias.detach().double())
-            for layer in self.layers
-            if isinstance(layer, nn.Linear)
-        ]
+        source, task = self._source, self._brief.task
+        linears = perceptron.unscaled(self.layers, self.output_centre, self.output_scale)
         folds = bool((self.centre * self.gain).abs().max() <= _MAX_FOLDED_OFFSET)
         weight, bias = linears[0][0] * self.gain, linears[0][1]
         linears[0] = weight, bias - weight @ self.centre.double() if folds else bias
-        weight, bias = linears[-1]
-        scale = self.output_scale
-        linears[-1] = weight * scale[:, None], bias * scale + self.output_centre
         layers = perceptron.stack([perceptron.linear(*pair) for pair in linears], "relu")
 
         graph = Graph()
@@ -108,14 +106,13 @@ def _default_hidden(brief: Brief, inputs: int) -> list[int]:
     choices = [([width] * 2, 10) for width in range(int(widest) // 8 * 8, 15, -8)]
     choices += [([width], 4) for width in range(32, 15, -4)]
     for hidden, factor in choices:
-        if _count([inputs, *hidden, brief.task.width]) * factor <= brief.teacher.parameters:
+        if (
+            perceptron.count([inputs, *hidden, brief.task.width]) * factor
+            <= brief.teacher.parameters
+        ):
             return hidden
     # So small a teacher leaves no room for a student that is both much smaller and any good.
     for width in range(15, min(8, brief.task.width + 2), -1):
-        if _count([inputs, width, brief.task.width]) * 4 <= brief.teacher.parameters:
+        if perceptron.count([inputs, width, brief.task.width]) * 4 <= brief.teacher.parameters:
             return [width]
     return [16]
-
-
-def _count(sizes: list[int]) -> int:
-    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))

@@ -4,9 +4,11 @@ import numpy as np
 
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
+from potstill.readers.formats import listed
+from potstill.readers.table import MISSING
 from potstill.spec import TeacherSpec
 
-_NO_LABEL = {"", "nan", "-1"}
+_NO_LABEL = MISSING | {"-1"}
 
 
 class Classes:
@@ -42,7 +44,7 @@ class Classes:
                 raise InputError(
                     "unknown_label",
                     f"Row {first_rows[at]} (counting from 0) has the label {text!r}, which is not "
-                    f"one of the classes: {_listed(self.names)}. `teacher.labels` names them.",
+                    f"one of the classes: {listed(self.names)}. `teacher.labels` names them.",
                     "label",
                 )
         matched: Array = positions[rows]
@@ -70,7 +72,7 @@ class Classes:
         raise InputError(
             "unknown_class",
             f"The teacher has no class {wanted!r}. Its {len(self._all)} classes are: "
-            f"{_listed(self._all)}.",
+            f"{listed(self._all)}.",
             "teacher.classes",
         )
 
@@ -83,7 +85,3 @@ def _plain(label: str) -> str:
     except ValueError:
         return label
     return str(int(number)) if number.is_integer() else label
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:20]) + (", …" if len(names) > 20 else "")

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
+from potstill.readers.numbers import Numbers
 from potstill.report import Fidelity, Warning
 from potstill.spec import LogitsMethod, TeacherSpec
 from potstill_engine.tasks.base import Task
@@ -32,6 +33,8 @@ class Regression(Task):
         return outputs
 
     def read_labels(self, labels: Array) -> Array:
+        if labels.dtype.kind == "U" and labels.ndim == 1:
+            labels = _parsed(labels)
         if labels.dtype.kind not in "biuf" or labels.size != len(labels) * self.width:
             raise InputError(
                 "wrong_shape",
@@ -72,6 +75,16 @@ class Regression(Task):
             "Try a larger student, more rows, or a higher `training.effort`."
         )
         return [Warning(code="low_fidelity", message=message)]
+
+
+def _parsed(labels: Array) -> Array:
+    numbers = Numbers()
+    try:
+        values = numbers.parse(labels.tolist(), "Row {} (counting from 0), in its label,".format)
+        numbers.finish()
+    except InputError as error:
+        raise InputError(error.code, error.message, "label") from error
+    return values
 
 
 def _r2(predicted: Array, actual: Array) -> float:

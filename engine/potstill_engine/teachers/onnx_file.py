@@ -1,6 +1,7 @@
 """What an ONNX file says about itself, and whether it is safe to load."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ class OnnxFile:
         self._check_domains()
         self._check_external_data(path.parent, root)
         self._makers = {name: node for node in self.graph.node for name in node.output}
+        self._has_subgraphs = len(self._nodes) > len(self.graph.node)  # They read any outer name.
 
     @property
     def inputs(self) -> list[onnx.ValueInfoProto]:
@@ -76,21 +78,51 @@ class OnnxFile:
             raise InputError("ambiguous_output", message, "output")
         return scores[name]
 
-    def keep_only(self, output: str) -> None:
-        """Make `output` the one output, and drop the nodes that it does not need."""
-        needed = {id(node) for node in self._upstream(output)}
-        has_subgraphs = len(self._nodes) > len(self.graph.node)  # They may read any outer name.
+    def label_output(self) -> str | None:
+        """A classifier's own choice of class, unless it can only be the highest of its scores."""
+        kinds = (TensorProto.INT64, TensorProto.STRING)
+        names = [out.name for out in self.graph.output if out.type.tensor_type.elem_type in kinds]
+        if len(names) != 1 or self.last_operator(names[0]) == "TreeEnsembleClassifier":
+            return None
+        return names[0] if self.class_names() else None
+
+    def excerpt(self, names: list[str]) -> onnx.ModelProto:
+        """A model with the same inputs, whose outputs are the inner tensors `names`."""
+        nodes = self.upstream(*names)
+        read = {name for node in nodes for name in node.input}
+        copies = [
+            onnx.helper.make_node("Identity", [name], [f"potstill/{at}"])
+            for at, name in enumerate(names)
+        ]
+        graph = onnx.helper.make_graph(
+            nodes + copies,
+            "excerpt",
+            self.inputs,
+            [onnx.ValueInfoProto(name=copy.output[0]) for copy in copies],
+            [t for t in self.graph.initializer if t.name in read or self._has_subgraphs],
+        )
+        for value in graph.input:
+            value.type.tensor_type.shape.dim[0].dim_param = "batch"
+        model = self.model
+        return onnx.ModelProto(
+            graph=graph,
+            ir_version=model.ir_version,
+            opset_import=model.opset_import,
+            functions=model.functions,
+        )
+
+    def keep_only(self, outputs: list[str]) -> None:
+        """Make these the outputs, and drop the nodes that they do not need."""
+        needed = {id(node) for node in self.upstream(*outputs)}
         for index in reversed(range(len(self.graph.node))):
-            if (
-                id(self._makers[self.graph.node[index].output[0]]) not in needed
-                and not has_subgraphs
-            ):
+            node = self._makers[self.graph.node[index].output[0]]
+            if id(node) not in needed and not self._has_subgraphs:
                 del self.graph.node[index]
         del self.graph.output[:]
-        self.graph.output.add(name=output)
+        self.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
 
     def task(self, output: str) -> TaskName | None:
-        for node in self._upstream(output):
+        for node in self.upstream(output):
             if node.op_type.endswith("Classifier"):
                 return "classification"
         last = self.last_operator(output)
@@ -128,9 +160,10 @@ class OnnxFile:
             node = self._makers.get(node.input[0])
         return node
 
-    def _upstream(self, name: str) -> list[NodeProto]:
+    def upstream(self, *names: str) -> list[NodeProto]:
+        """The nodes that these tensors are computed by."""
         found: dict[int, NodeProto] = {}
-        waiting = [name]
+        waiting = list(names)
         while waiting:
             node = self._makers.get(waiting.pop())
             if node is not None and id(node) not in found:
@@ -158,6 +191,17 @@ class OnnxFile:
                         f"The model keeps its weights in {location!r}, which was not sent with it. "
                         "Upload both in one zip, or export with `external_data=False`.",
                     )
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        reason = str(error).rpartition(" : ")[2][-500:].strip()
+        raise InputError("teacher_failed", f"ONNX Runtime {what}: {reason}") from error
 
 
 def _walk(message: Any) -> Iterator[Any]:
