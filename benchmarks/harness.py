@@ -71,7 +71,8 @@ def service(*options: str, **settings: str) -> Iterator[Service]:
         ):
             try:
                 _wait_for_worker(client, process)
-                _warm_up(client, folder)
+                teacher, rows, spec = tiny_job(folder)
+                distill(client, teacher, rows, spec=spec)
                 yield Service(client, process.pid)
             except Exception:
                 print((folder / "log").read_text()[-4000:], file=sys.stderr)
@@ -104,6 +105,19 @@ def distill(
     for file in list(client.files()):
         client.delete_file(file.id)
     return Result(seconds, job.report, student, job)
+
+
+def tiny_job(folder: Path) -> tuple[Path, Path, dict[str, Any]]:
+    """A teacher, rows and the other fields of a job that takes next to no time."""
+    random = np.random.default_rng(0)
+    teacher, rows = folder / "teacher.safetensors", folder / "rows.npy"
+    safetensors.numpy.save_file({"weight": random.random((3, 4), np.float32)}, teacher)
+    np.save(rows, random.random((64, 4)))
+    spec = {
+        "teacher": {"architecture": {"name": "mlp", "activation": "relu"}},
+        "training": {"epochs": 1, "synthetic_rows": 0},
+    }
+    return teacher, rows, spec
 
 
 def run_peer(requirements: Sequence[str], script: Path, *arguments: object) -> str:
@@ -149,15 +163,3 @@ def _wait_for_worker(client: Client, process: subprocess.Popen[bytes]) -> None:
                 return
         time.sleep(0.1)
     raise RuntimeError("The service did not start.")
-
-
-def _warm_up(client: Client, folder: Path) -> None:
-    random = np.random.default_rng(0)
-    teacher, rows = folder / "teacher.safetensors", folder / "rows.npy"
-    safetensors.numpy.save_file({"weight": random.random((3, 4), np.float32)}, teacher)
-    np.save(rows, random.random((64, 4)))
-    spec = {
-        "teacher": {"architecture": {"name": "mlp", "activation": "relu"}},
-        "training": {"epochs": 1, "synthetic_rows": 0},
-    }
-    distill(client, teacher, rows, spec=spec)

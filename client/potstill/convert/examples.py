@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas  # type: ignore[import-untyped, unused-ignore]
+import pandas
 
 from potstill.convert.check import refusing
 from potstill.errors import InputError, blame

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-import pandas  # type: ignore[import-untyped, unused-ignore]
+import pandas
 from onnx import helper
 from skl2onnx import convert_sklearn
 from skl2onnx.common.data_types import FloatTensorType, StringTensorType
