@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
@@ -57,12 +56,8 @@ def _rows(model: Model, example: Any) -> Tensor:
             message = "The model does not say what it takes. Give some real rows with `--example`."
             raise InputError("needs_example", message)
         example = examples.made_up(*like.shape[1:])
-    rows = examples.as_array(examples.first_rows(example))
-    if rows.dtype.kind not in "biuf":
-        raise InputError("wrong_type", f"The example holds {rows.dtype} values, not numbers.")
-    return torch.from_numpy(rows.astype(np.float64)).to(
-        torch.float32 if like is None else like.dtype
-    )
+    rows = torch.from_numpy(examples.as_numbers(examples.load(example)))
+    return rows.to(torch.float32 if like is None else like.dtype)
 
 
 def _usual_input(model: Model) -> Tensor | None:

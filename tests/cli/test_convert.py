@@ -24,10 +24,12 @@ from sklearn.preprocessing import (
     RobustScaler,
     StandardScaler,
 )
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 from torch import nn
 
+from potstill import InputError
+from potstill.convert import from_scikit_learn
 from potstill_cli.main import main
 from tests.support import models
 
@@ -53,7 +55,7 @@ def people(count, seed):
 
 
 PEOPLE = people(200, seed=0)
-RICH = np.where((PEOPLE["age"] > 50) | (PEOPLE["zip"] == "01234"), "yes", "no")
+RICH = np.where((PEOPLE["age"] > 50) ^ PEOPLE["label"].isna(), "yes", PEOPLE["zip"])
 
 
 class Noisy(nn.Linear):
@@ -179,7 +181,7 @@ def test_a_batch_size_that_cannot_be_freed_is_refused(convert, tmp_path):
         (RandomForestClassifier(5, random_state=0), "predict_proba"),
         (make_pipeline(StandardScaler(), LogisticRegression()), "predict_proba"),
         (GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=2), "predict_proba"),
-        (LinearSVC(), "decision_function"),
+        (make_pipeline(StandardScaler(), LinearSVC()), "decision_function"),
         (GradientBoostingRegressor(n_estimators=5), "predict"),
     ],
     ids=["forest", "pipeline", "search", "no probabilities", "regressor"],
@@ -193,8 +195,17 @@ def test_a_scikit_learn_model_on_arrays(convert, model, method):
     assert "200 example rows" in result.stderr
 
 
-def test_a_pickled_classifier_teaches_with_its_class_names(convert, tmp_path):
-    model = LogisticRegression().fit(ROWS, np.array(["moth", "ant", "zebra"])[ANSWERS])
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        (LogisticRegression(), ["moth", "ant", "zebra"]),
+        (LinearSVC(), ["yes", "no", "no"]),
+        (SVC(), ["yes", "no", "no"]),
+    ],
+    ids=["three classes", "one score", "libsvm's sign"],
+)
+def test_a_pickled_classifier_teaches_with_its_class_names(convert, tmp_path, model, names):
+    model.fit(ROWS, np.array(names)[ANSWERS])
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
     assert convert("model.pkl").exit_code == 0
     done = models.distill(tmp_path, tmp_path / "out.onnx", UNSEEN)
@@ -216,6 +227,8 @@ def pipeline(*for_text):
         ("people.csv", [SimpleImputer(strategy="most_frequent"), OneHotEncoder()]),
         ("people.csv.gz", [OneHotEncoder(handle_unknown="ignore")]),
         ("people.parquet", [SimpleImputer(strategy="constant"), OrdinalEncoder()]),
+        ("people.csv", [OrdinalEncoder()]),
+        ("people.csv", [OrdinalEncoder(encoded_missing_value=-5)]),
         (None, [OneHotEncoder()]),
     ],
 )
@@ -253,6 +266,14 @@ def test_trees_get_no_pass_for_more_than_rounding(convert, tmp_path):
     assert_refused(convert("model.joblib", "--example", "rows.npy"), tmp_path, "differs")
 
 
+def test_a_live_pipeline_is_converted_with_a_data_frame(tmp_path):
+    model, path = pipeline(OneHotEncoder()), tmp_path / "out.onnx"
+    check = from_scikit_learn(model, path, PEOPLE.astype({"zip": "category", "age": "Int64"}))
+    assert (check.rows, check.differing_rows) == (200, 0)
+    with pytest.raises(InputError, match="lacks the model's columns zip"):
+        from_scikit_learn(model, path, PEOPLE.drop(columns="zip"))
+
+
 def test_a_bare_model_keeps_the_names_of_its_columns(convert):
     names = ["a b", "a-b", "input", "variable", "é", "1"]
     model = LinearRegression().fit(pandas.DataFrame(ROWS, columns=names), ANSWERS)
@@ -265,8 +286,8 @@ def test_a_bare_model_keeps_the_names_of_its_columns(convert):
 @pytest.mark.parametrize(
     ("example", "words"),
     [
-        (PEOPLE.drop(columns="zip"), ["lacks the model's columns zip"]),
-        (PEOPLE.assign(age="old"), ["'age'", "'old'", "numbers"]),
+        (PEOPLE.drop(columns="zip"), ["people.csv: ", "no column 'zip'"]),
+        (PEOPLE.assign(age="old"), ["line 2", "'age'", "'old'", "number"]),
         (PEOPLE.assign(zip="00000"), ["does not run", "00000"]),
         (PEOPLE[:0], ["no rows"]),
     ],
@@ -307,4 +328,4 @@ def test_a_model_that_needs_float64_is_refused(convert, tmp_path):
 )
 def test_anything_else_is_refused_with_the_reason(convert, tmp_path, content, hint):
     name = "model.onnx" if hint == "already ONNX" else "model.pkl"
-    assert_refused(convert(models.save(tmp_path, name, content)), tmp_path, f"{name}: ", hint)
+    assert_refused(convert(models.save(tmp_path, name, content)), tmp_path, hint)

@@ -24,7 +24,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     required=True,
     help="The .onnx file to write.",
 )
-@click.option("--example", type=_FILE, help="Real rows to check on: CSV, Parquet, .npy or .npz.")
+@click.option("--example", type=_FILE, help="Real rows to check on: a table or a NumPy file.")
 @click.option("--code", type=_FILE, help="The script that defines the model's class. It is run.")
 def convert(model: Path, output: Path, example: Path | None, code: Path | None) -> None:
     """Turn MODEL into an ONNX teacher, checked against the original.
@@ -35,26 +35,26 @@ def convert(model: Path, output: Path, example: Path | None, code: Path | None) 
     if output.suffix.lower() != ".onnx":
         raise click.BadParameter("the name must end in .onnx", param_hint="--output")
     with needs_extra("convert"):
-        from potstill.convert import examples
         from potstill_cli import trusted_models
 
-    rows = examples.read(example) if example else None
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        blame("model", model.name),
-        TemporaryDirectory(prefix=".potstill-", dir=output.parent) as drafts,
-    ):
+    with blame("model", model.name):
         loaded = trusted_models.load(model, code)
-        check = _converter(loaded)(loaded, Path(drafts, output.name), rows)
+        write = _converter(loaded)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".potstill-", dir=output.parent) as drafts:
+        check = write(loaded, Path(drafts, output.name), example)
         # A model of over 2 GB keeps its weights in a second file.
         for draft in list(Path(drafts).iterdir()):
             draft.replace(output.with_name(draft.name))
-    click.echo(
+    summary = (
         f"Wrote {output}. On {check.rows:,} {'example' if example else 'made-up'} rows it is "
         f"within {check.largest_gap:.2g} of the original."
-        + ("" if example else " Real rows, given with --example, make a better check."),
-        err=True,
     )
+    if check.differing_rows:
+        summary += f" Of those, {check.differing_rows:,} take another branch in some tree."
+    if not example:
+        summary += " Real rows, given with --example, make a better check."
+    click.echo(summary, err=True)
 
 
 def _converter(model: Any) -> Callable[[Any, Path, Any], Check]:

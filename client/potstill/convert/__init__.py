@@ -6,8 +6,7 @@ PyTorch models are exported by `potstill_cli.torch_export`, since this package n
 from potstill.errors import needs_extra
 
 with needs_extra("convert"):
-    from potstill.convert import examples
     from potstill.convert.check import Check
     from potstill.convert.scikit_learn import from_scikit_learn
 
-__all__ = ["Check", "examples", "from_scikit_learn"]
+__all__ = ["Check", "from_scikit_learn"]

@@ -24,6 +24,8 @@ class Check:
     """How closely a converted model matched its original."""
 
     rows: int
+    differing_rows: int
+    """Those that are off by more than rounding. Only trees may have any."""
     largest_gap: float
 
 
@@ -46,7 +48,10 @@ def compare(
             for start, end in pairwise(cuts)
         ]
         wanted = expected.reshape(count, -1).astype(np.float64)
-        actual = np.concatenate([batch.ravel() for batch in batches]).reshape(wanted.shape)
+        actual = np.concatenate([batch.ravel() for batch in batches]).reshape(count, -1)
+        # One score for two classes may have become a column for each.
+        is_paired = (wanted.shape[1], actual.shape[1]) == (1, 2)
+        actual = (actual[:, 1] if is_paired else actual).reshape(wanted.shape)
     if not np.isfinite(wanted).all():
         message = "The model answers NaN or infinity for some example rows. Check those rows."
         raise InputError("teacher_not_finite", message)
@@ -64,7 +69,7 @@ def compare(
             f"instead of {wanted[row, column]:.6g}. Look for a step that is random, branches on "
             "values, needs float64 or treats missing values specially.",
         )
-    return Check(rows=count, largest_gap=float(gaps.max()))
+    return Check(rows=count, differing_rows=len(differing), largest_gap=float(gaps.max()))
 
 
 @contextmanager

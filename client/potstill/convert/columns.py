@@ -14,6 +14,7 @@ from potstill.convert import examples
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill.readers.formats import listed
+from potstill.readers.table import MISSING
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,17 @@ class Column:
     def values(self, cells: Any) -> Array:
         """A pandas Series as the original model takes it, with NaN for an empty cell."""
         if not self.is_text:
-            return examples.numbers(cells)
-        texts = cells.astype(str).to_numpy(object)
-        blank = cells.isna().to_numpy() | (texts == "")
-        return np.where(blank, np.array("" if "" in self.categories else np.nan, object), texts)
+            return examples.as_numbers(cells.to_numpy(object))
+        return np.array([self._category(cell) for cell in cells], object)
+
+    def _category(self, cell: Any) -> Any:
+        if pandas.isna(cell):
+            return np.nan
+        if cell in self.categories:
+            return cell
+        text = str(cell).strip()
+        alike = (known for known in self.categories if str(known).strip() == text)
+        return next(alike, np.nan if text.lower() in MISSING else text)
 
 
 def of(model: Any) -> list[Column]:
@@ -61,10 +69,10 @@ def first_steps(step: Any, names: Sequence[str]) -> Iterator[tuple[Any, Sequence
             yield from first_steps(inner, names)
     elif isinstance(step, ColumnTransformer):
         for _, inner, chosen in step.transformers_:
-            picked = np.atleast_1d(chosen if not isinstance(chosen, slice) else [])
-            by_name = any(isinstance(key, str) for key in (*picked, getattr(chosen, "start", 0)))
+            keys = [chosen.start, chosen.stop] if isinstance(chosen, slice) else np.ravel(chosen)
             index = pandas.Series(names, index=names)
-            taken = np.atleast_1d(index.loc[chosen] if by_name else index.iloc[chosen]).tolist()
+            by = index.loc if any(isinstance(key, str) for key in keys) else index.iloc
+            taken = np.ravel(by[chosen]).tolist()
             if inner != "drop" and taken:
                 yield from first_steps(inner, taken)
     else:
@@ -76,7 +84,9 @@ def table(columns: Sequence[Column], example: Any, *, named: bool) -> Any:
     if example is None:
         given = _made_up(columns)
     else:
-        given = examples.first_rows(example)
+        read = [column for column in columns if column.used or not named]
+        texts = [at for at, column in enumerate(read) if column.is_text or not column.used]
+        given = examples.load(example, [column.name for column in read] if named else (), texts)
         if not (named and isinstance(given, pandas.DataFrame)):
             if np.shape(given)[1:] != (len(columns),):
                 message = f"The example has shape {np.shape(given)}, and the model takes"
@@ -84,7 +94,7 @@ def table(columns: Sequence[Column], example: Any, *, named: bool) -> Any:
             given = pandas.DataFrame(given).set_axis([column.name for column in columns], axis=1)
     if absent := [column.name for column in columns if column.used and column.name not in given]:
         raise InputError(
-            "missing_columns",
+            "missing_column",
             f"The example lacks the model's columns {listed(absent)}. "
             f"It has: {listed(list(map(str, given.columns)))}.",
         )

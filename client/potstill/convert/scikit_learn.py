@@ -15,17 +15,22 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
+from sklearn.svm import LinearSVC
 
-from potstill.convert import check, columns, scalers
+from potstill.convert import check, columns, exact_steps
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
+_ADVICE = (
+    "Replace that step, or apply it to the data beforehand. For XGBoost and LightGBM, use the "
+    "`onnxmltools` package."
+)
 _TENSOR_TYPES = {"f": FloatTensorType, "O": StringTensorType}
 
 
 def from_scikit_learn(model: Any, path: Path, example: Any = None) -> check.Check:
-    """Write `model` to `path`, and check it on `example`, a DataFrame or an array.
+    """Write `model` to `path`, and check it on `example`: a file, DataFrame or array.
 
     A model that was fitted on a DataFrame takes one input for each column that it uses, under
     that column's name. Missing values are NaN, or the empty string in a column of text.
@@ -45,8 +50,8 @@ def from_scikit_learn(model: Any, path: Path, example: Any = None) -> check.Chec
     feed = {column.name: _fed(column, table[column.name]) for column in described}
     is_mixed = len({values.dtype for values in feed.values()}) > 1
     as_one = {"input": np.hstack(list(feed.values()))}
-    apart = is_mixed or (named and isinstance(_first_step(model), ColumnTransformer))
-    with check.refusing("The model has a step that cannot be converted to ONNX"):
+    apart = is_mixed or (named and isinstance(_end_step(model, 0), ColumnTransformer))
+    with check.refusing("The model has a step that cannot be converted to ONNX", _ADVICE):
         converted = _convert(_with_blank_text(model, described), feed if apart else as_one)
     if named or is_mixed:
         _take_columns(converted.graph, feed, apart=apart)
@@ -55,8 +60,6 @@ def from_scikit_learn(model: Any, path: Path, example: Any = None) -> check.Chec
         feed = as_one
     onnx.save(converted, path, "protobuf")
 
-    if method == "decision_function" and expected.ndim == 1:
-        expected = np.c_[-expected, expected]
     has_trees = any(node.op_type.startswith("TreeEnsemble") for node in converted.graph.node)
     output = converted.graph.output[-1].name
     return check.compare(path, feed, output, expected, has_trees=has_trees)
@@ -70,8 +73,8 @@ def _fed(column: columns.Column, cells: Any) -> Array:
     return values.astype(np.float32)
 
 
-def _first_step(model: Any) -> Any:
-    return _first_step(model[0]) if isinstance(model, Pipeline) else model
+def _end_step(model: Any, end: int) -> Any:
+    return _end_step(model[end], end) if isinstance(model, Pipeline) else model
 
 
 def _with_blank_text(model: Any, described: Sequence[columns.Column]) -> Any:
@@ -92,15 +95,17 @@ def _convert(model: Any, feed: dict[str, Array]) -> onnx.ModelProto:
         (name, _TENSOR_TYPES[values.dtype.kind]([None, values.shape[1]]))
         for name, values in feed.items()
     ]
-    # Plain probabilities, not a dictionary for each row.
-    options = {id(model): {"zipmap": False}} if hasattr(model, "predict_proba") else None
+    last = _end_step(model, -1)
+    # Plain scores, not a dictionary for each row. `LinearSVC` has no such choice.
+    options = {"zipmap": False} if is_classifier(last) and not isinstance(last, LinearSVC) else {}
     converted: onnx.ModelProto = convert_sklearn(
         model,
         initial_types=inputs,
-        options=options,
+        options={id(last): options},
         target_opset=_OPSETS,
-        custom_conversion_functions=scalers.CONVERTERS,
+        custom_conversion_functions=exact_steps.CONVERTERS,
     )
+    exact_steps.repair(converted.graph, last)
     return converted
 
 
