@@ -105,4 +105,7 @@ def _fidelity(report: Report) -> str:
     if fidelity.agreement is not None and fidelity.agreement_interval:
         low, high = fidelity.agreement_interval
         return f"Agreement {fidelity.agreement:.4f} (95%: {low:.4f} to {high:.4f}) on {rows}."
+    if fidelity.cosine is not None:
+        recall = f"nearest-neighbour recall {fidelity.neighbour_recall:.4f}"
+        return f"Cosine to the teacher {fidelity.cosine:.4f} ({recall}) on {rows}."
     return f"R² against the teacher {fidelity.r2:.4f} (RMSE {fidelity.rmse:.4g}) on {rows}."

@@ -24,6 +24,8 @@ class Rows(ReportPart):
     evaluated: int
     evaluated_from: Literal["eval_set", "transfer_set"]
     skipped: int = 0
+    skipped_files: list[str] = []
+    """Images that could not be read. At most a thousand are listed."""
 
 
 class TrainingRecord(ReportPart):
@@ -57,6 +59,12 @@ class Fidelity(ReportPart):
     r2: float | None = _if_it_applies()
     rmse: float | None = _if_it_applies()
     mae: float | None = _if_it_applies()
+    cosine: float | None = _if_it_applies()
+    """The mean cosine between the student's embedding and the teacher's."""
+    neighbour_recall: float | None = _if_it_applies()
+    """The share of a row's 10 nearest rows under the teacher that the student also finds."""
+    spread: float | None = _if_it_applies()
+    """The variance of the student's directions over the teacher's. Near 0, they have collapsed."""
 
 
 class SoftLabels(ReportPart):

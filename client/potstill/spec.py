@@ -209,7 +209,8 @@ class LogitsMethod(SpecPart):
 
 
 class CosineMethod(SpecPart):
-    """One minus the cosine between the student's embedding and the teacher's."""
+    """One minus the cosine between the student's embedding and the teacher's, plus a small term
+    that matches their lengths."""
 
     name: Literal["cosine"] = "cosine"
 

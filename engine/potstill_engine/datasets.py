@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from potstill.errors import InputError
 from potstill.inputs import Input
 from potstill.readers.data_file import Array, DataFile
 from potstill_engine.job import Job
-from potstill_engine.rows import Rows, fingerprints
+from potstill_engine.rows import Rows, TextRows, fingerprints
+
+_MOST_UNREADABLE = 0.01
 
 
 @dataclass(frozen=True)
@@ -19,22 +22,39 @@ class DataSet:
     fingerprints: Array
     labels: Array | None
     """As the file holds them. The task turns them into targets."""
+    names: list[str]
+    """The file that each row came from. Empty unless rows are files."""
+    unreadable: list[str]
 
     def __len__(self) -> int:
         return len(self.fingerprints)
 
 
 def read(job: Job, role: str, model_input: Input) -> DataSet:
-    scratch = job.subfolder(role)
-    rows = Rows(scratch / "rows")
+    scratch, order, options = job.subfolder(role), job.order, getattr(job.spec, role)
+    rows = (TextRows if model_input.kind == "text" else Rows)(scratch / "rows")
     prints, labels = [], []
+    names: list[str] = []
+    unreadable: list[str] = []
     with job.reading(role) as path:
-        order, options = job.order, getattr(job.spec, role)
-        name = order.inputs[role].filename
-        file = DataFile(path, scratch, options, order.limits, name, order.threads)
+        file = DataFile(
+            path, scratch, options, order.limits, order.inputs[role].filename, order.threads
+        )
         for chunk in model_input.read(file):
+            if options.label_folders and chunk.names is None:
+                message = "`label_folders` applies only to an archive of images."
+                raise InputError("inapplicable", message, "label_folders")
             rows.append(chunk.rows)
             prints.append(fingerprints(chunk.rows))
-            if chunk.labels is not None:
-                labels.append(chunk.labels)
-    return DataSet(role, rows, np.concatenate(prints), np.concatenate(labels) if labels else None)
+            labels += [] if chunk.labels is None else [chunk.labels]
+            names += chunk.names or []
+            unreadable += chunk.unreadable
+            job.advance(0)
+        if len(unreadable) > _MOST_UNREADABLE * (files := len(rows) + len(unreadable)):
+            raise InputError(
+                "unreadable_images",
+                f"{len(unreadable):,} of {files:,} files are not images that can be read, which "
+                f"is over {_MOST_UNREADABLE:.0%}: {', '.join(unreadable[:5])}. Remove or repair them.",
+            )
+    known = np.concatenate(labels) if labels else None
+    return DataSet(role, rows, np.concatenate(prints), known, names, unreadable)

@@ -15,6 +15,7 @@ from potstill.errors import PotstillError
 from potstill.manifest import MANIFEST, MODEL, WEIGHTS, Manifest
 from potstill.readers.data_file import Array
 from potstill.student import Student as ShippedStudent
+from potstill_engine.datasets import DataSet
 from potstill_engine.job import Job
 from potstill_engine.material import Material
 from potstill_engine.rows import pieces
@@ -24,7 +25,7 @@ from potstill_engine.trials import Trial
 _PARQUET_VALUES = 1 << 21
 
 
-def write_student(job: Job, trial: Trial, folder: Path, sample: Array) -> ShippedStudent:
+def write_student(job: Job, trial: Trial, folder: Path, sample: Array, licence: str | None) -> ShippedStudent:
     """Write the student's files, load them as a user would, and check them on `sample`."""
     student = trial.student.cpu()
     exported = student.export()
@@ -37,13 +38,16 @@ def write_student(job: Job, trial: Trial, folder: Path, sample: Array) -> Shippe
             "potstill": potstill.__version__,
             "job": job.order.job_id,
             "sha256": {role: file.sha256 for role, file in sorted(job.order.inputs.items())},
+            "teacher_licence": licence,
             "settings": trial.settings,
         },
     )
     (folder / MODEL).write_bytes(exported.onnx)
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
+    for name, content in exported.files.items():
+        (folder / name).write_bytes(content)
     weights = {name: tensor.contiguous() for name, tensor in exported.weights.items()}
-    safetensors.torch.save_file(weights, folder / WEIGHTS)
+    safetensors.torch.save_file(weights, folder / WEIGHTS, {"format": "pt"})
 
     shipped = ShippedStudent(folder, threads=1)
     with torch.no_grad():
@@ -66,9 +70,10 @@ def write_bundle(folder: Path) -> None:
                 shutil.copyfileobj(source, target, 1 << 20)
 
 
-def write_soft_labels(material: Material, task: Task, rows: int, folder: Path) -> None:
-    """The teacher's answer for each row of the transfer set, in the file's order."""
-    parts = np.zeros(rows, np.int8)
+def write_soft_labels(material: Material, task: Task, data: DataSet, folder: Path) -> None:
+    """The teacher's answer for each row of the transfer set that it saw, in the file's order."""
+    parts = np.full(len(data), -1, np.int8)
+    parts[material.split.train] = 0
     parts[material.split.validation], parts[material.split.held_out] = 1, 2
     part_names = pyarrow.array(["train", "validation", "held_out"])
 
@@ -81,12 +86,14 @@ def write_soft_labels(material: Material, task: Task, rows: int, folder: Path) -
                 soft_labels.ravel(), task.width
             ),
         }
+        if data.names:
+            columns["file"] = [data.names[index] for index in indices]
         if task.class_names:
             columns["label"] = pyarrow.array(task.class_names).take(soft_labels.argmax(axis=1))
         return pyarrow.table(columns)
 
-    schema = table(np.arange(1)).schema
+    schema = table(material.split.train[:1]).schema
     path = folder / "soft_labels.parquet"
     with pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=["part", "label"]) as writer:
-        for indices in pieces(np.arange(rows), max(1, _PARQUET_VALUES // task.width)):
+        for indices in pieces(np.flatnonzero(parts >= 0), max(1, _PARQUET_VALUES // task.width)):
             writer.write_table(table(indices))

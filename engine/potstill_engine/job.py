@@ -27,6 +27,8 @@ class Job:
         self.spec = order.spec
         self.host = host
         self.folder = Path(order.folder)
+        self.micro_batches: int = 4**order.memory_level
+        """How many pieces each batch is run in."""
         self.seconds: dict[str, float] = {}
         self._stage: Stage = "read"
         self._first_advance: tuple[float, float] | None = None
@@ -38,9 +40,10 @@ class Job:
         return folder
 
     @contextmanager
-    def reading(self, role: str) -> Iterator[Path]:
+    def reading(self, role: str, hub: str | None = None) -> Iterator[Path]:
         """The path of an input. Refusals raised inside name its file and its spec field."""
-        with blame(role, self.order.inputs[role].filename):
+        file = self.order.inputs.get(role)
+        with blame(role, file.filename if file else hub or role):
             yield self.folder / protocol.INPUTS / role
 
     @contextmanager

@@ -2,51 +2,51 @@
 
 import hashlib
 import json
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
+import torch
+from xxhash import xxh3_64_digest
 
 from potstill import protocol
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill_engine.job import Job
+from potstill_engine.precision import wants_bf16
 from potstill_engine.rows import fingerprints
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 
+Precision = Literal["fp32", "bf16"]
+
 # Raise this whenever the same teacher and rows would get different soft labels.
 _SHARD_FORMAT = 1
+_CHECKSUM_BYTES = 8
+# The error that bf16 may add, as a share of how much the answers differ between rows.
+_TOLERANCE = 0.05
 
 
 class Labeller:
     """Shards are named by their rows' content, so a label cannot be paired with another row."""
 
-    def __init__(self, job: Job, teacher: Teacher, task: Task) -> None:
+    def __init__(self, job: Job, teacher: Teacher, task: Task, precision: Precision) -> None:
         self._job = job
         self._teacher = teacher
         self._task = task
         self._folder = job.subfolder(protocol.SHARDS)
-        options = job.spec.teacher.model_dump(mode="json", exclude={"file", "job"})
-        recipe = [_SHARD_FORMAT, options, teacher.input.model_dump(), task.name]
+        options = job.spec.teacher.model_dump(mode="json", exclude={"file", "job", "revision"})
+        described = teacher.input.model_dump(mode="json")
+        recipe = [_SHARD_FORMAT, options, teacher.commit, described, task.name, precision]
         self._recipe = json.dumps(recipe, sort_keys=True).encode()
+        self.precision = precision
         self.rows = 0
         self.cached_rows = 0
 
     def label(self, role: str, rows: Array) -> Array:
         """The soft labels for one shard of rows that came from the data set `role`."""
-        digest = hashlib.sha256(self._recipe + fingerprints(rows).tobytes()).hexdigest()
-        path = self._folder / digest
-        if not path.exists():
-            self._job.host.ask(protocol.WantShard(role=role, digest=digest))
-        self.rows += len(rows)
-        try:
-            soft_labels = np.fromfile(path, "<f4").reshape(len(rows), self._task.width)
-            self.cached_rows += len(rows)
-        except (FileNotFoundError, ValueError):  # Never stored, or damaged since.
-            with self._job.reading("teacher"):
-                soft_labels = self._task.soft_labels(self._teacher.run(rows)).astype("<f4")
-            soft_labels.tofile(path)
-            self._job.host.tell(protocol.WroteShard(role=role, digest=digest))
-        return soft_labels
+        run = self._teacher.run_bf16 if self.precision == "bf16" else self._teacher.run
+        return self._shard(role, fingerprints(rows), lambda: run(rows))
 
     def label_real(self, role: str, rows: Array, indices: Array) -> Array:
         """As `label`, for a user's own rows, none of which may be left without an answer."""
@@ -56,8 +56,40 @@ class Labeller:
             with self._job.reading(role):
                 raise InputError(
                     "teacher_not_finite",
-                    f"The teacher's output for row {failed[0]} (counting from 0) is NaN or "
+                    f"The teacher's output for row {failed.min()} (counting from 0) is NaN or "
                     "infinite. Check the teacher's weights, and that the rows are scaled as "
                     "its training data was.",
                 )
         return soft_labels
+
+    def label_tokens(self, ids: Array) -> Array:
+        """The soft labels for texts of one token each."""
+        bf16 = self.precision == "bf16"
+        return self._shard("transfer_set", ids, lambda: self._teacher.run_tokens(ids, bf16=bf16))
+
+    def _shard(self, role: str, keys: Array, run: Callable[[], Array]) -> Array:
+        digest = hashlib.sha256(self._recipe + keys.tobytes()).hexdigest()
+        path = self._folder / digest
+        if not path.exists():
+            self._job.host.ask(protocol.WantShard(role=role, digest=digest))
+        self.rows += len(keys)
+        stored = path.read_bytes() if path.exists() else b""
+        if xxh3_64_digest(stored[_CHECKSUM_BYTES:]) == stored[:_CHECKSUM_BYTES]:
+            self.cached_rows += len(keys)
+            return np.frombuffer(stored, "<f4", offset=_CHECKSUM_BYTES).reshape(len(keys), -1).copy()
+        with self._job.reading("teacher"):
+            soft_labels = self._task.soft_labels(run()).astype("<f4")
+        path.write_bytes(xxh3_64_digest(content := soft_labels.tobytes()) + content)
+        self._job.host.tell(protocol.WroteShard(role=role, digest=digest))
+        return soft_labels
+
+
+def choose_precision(
+    job: Job, teacher: Teacher, task: Task, sample: Array, outputs: Array
+) -> Precision:
+    """bf16 if it is faster here and agrees with `outputs`, the answers to `sample` in fp32."""
+    if not (teacher.runs_in_bf16 and wants_bf16(job.spec.training, job.order.device)):
+        return "fp32"
+    exact, fast = (torch.from_numpy(task.soft_labels(x)) for x in (outputs, teacher.run_bf16(sample)))
+    error, spread = (task.residuals(x, exact).norm() for x in (fast, exact.mean(0).expand_as(exact)))
+    return "bf16" if error <= _TOLERANCE * spread else "fp32"

@@ -13,6 +13,7 @@ from potstill.errors import InputError
 from potstill_engine.checkpoints import Checkpoints
 from potstill_engine.job import Job
 from potstill_engine.optimiser import Optimiser
+from potstill_engine.passes import Passes
 from potstill_engine.seeds import seed_torch
 from potstill_engine.trials import Trial
 
@@ -41,6 +42,7 @@ class Loop:
         self._trial = trial
         self._checkpoints = checkpoints
         self._student = trial.student.to(job.order.device)
+        self._passes = Passes(self._student, job.micro_batches, bf16=trial.recipe.bf16)
         self._optimiser = self._new_optimiser()
         self._best = {name: t.clone() for name, t in self._student.state_dict().items()}
         self._recent_loss = torch.zeros(2, device=job.order.device)  # Its sum, and the steps in it.
@@ -51,10 +53,14 @@ class Loop:
         self._resume()
         progress, recipe = self._progress, self._trial.recipe
         torch.set_num_threads(progress.threads)
-        every = max(_LEAST_STEPS_BETWEEN_VALIDATIONS, recipe.steps // _VALIDATIONS)
+        # A row costs a third as much to validate as to train on, so this keeps it to a tenth.
+        affordable = 3 * self._trial.source.validation_rows // recipe.batch_size
+        every = max(_LEAST_STEPS_BETWEEN_VALIDATIONS, recipe.steps // _VALIDATIONS, affordable)
         started = time.monotonic() - progress.seconds
         allowed = self._job.spec.training.max_seconds or inf
         self._student.train()
+        if recipe.starts_fitted and not progress.step:
+            self._validate()
         while progress.step < recipe.steps and progress.seconds < allowed:
             self._step()
             progress.seconds = time.monotonic() - started
@@ -73,9 +79,15 @@ class Loop:
     def _step(self) -> None:
         trial, progress = self._trial, self._progress
         batch = trial.source.batch(progress.step, trial.recipe.batch_size)
-        loss = trial.method.loss(self._student(batch.inputs), batch)
-        gradients = torch.autograd.grad(loss, self._optimiser.parameters)
-        rate = trial.recipe.rate_at(progress.step) * _BACK_OFF[progress.divergences]
+        parameters, recipe = self._optimiser.parameters, trial.recipe
+        loss, gradients = self._passes.gradients(batch, trial.method.loss, parameters)
+        if recipe.clip:
+            length = torch.nn.utils.get_total_norm(gradients)
+            torch._foreach_mul_(gradients, (recipe.clip / length).clamp(max=1))
+        rate = recipe.rate_at(progress.step) * _BACK_OFF[progress.divergences]
+        if recipe.weight_decay:
+            matrices = [parameter.data for parameter in parameters if parameter.ndim > 1]
+            torch._foreach_mul_(matrices, 1 - rate * recipe.weight_decay)
         self._optimiser.step(gradients, progress.step, rate)
         self._recent_loss[0] += loss.detach()
         self._recent_loss[1] += 1
@@ -86,14 +98,15 @@ class Loop:
         trial, progress = self._trial, self._progress
         self._student.eval()
         total, student, teacher = 0.0, [], []
-        for batch, rows in trial.source.validation():
-            outputs = self._student(batch.inputs)
+        for batch, rows in trial.source.validation(4 * trial.recipe.batch_size):
+            outputs = self._passes.outputs(batch.inputs)
+            self._job.advance(progress.step / max(1, trial.recipe.steps))
             total += float(trial.method.loss(outputs, batch)) * rows
             student.append(outputs[:rows].cpu().numpy())
             teacher.append(batch.soft_labels[:rows].cpu().numpy())
         self._student.train()
         loss = total / sum(map(len, student))
-        train_loss = float(self._recent_loss[0] / self._recent_loss[1])
+        train_loss = float(self._recent_loss[0] / self._recent_loss[1]) if progress.step else loss
         self._recent_loss.zero_()
         if not isfinite(loss + train_loss):
             self._back_off()

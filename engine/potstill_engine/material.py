@@ -20,7 +20,7 @@ _MAX_SYNTHETIC_VALIDATION_ROWS = 2048
 class Material:
     rows: Rows
     soft_labels: Rows
-    """One for each of `rows`."""
+    """One for each of `rows`. NaN for a real row that is in no part of the split."""
     labels: Array | None
     """The user's own, one for each real row. NaN marks a row without."""
     split: Split
@@ -38,25 +38,50 @@ class Material:
 
 
 def has_label(labels: Array) -> Array:
-    return np.asarray(~np.isnan(labels).reshape(len(labels), -1).any(axis=1))
+    return np.asarray(~np.isnan(labels).any(axis=tuple(range(1, labels.ndim))))
+
+
+def within(split: Split, most: int | None) -> Split:
+    """Part of `split`, where the effort has no use for more than `most` training rows."""
+    if most is None or len(split.train) <= most:
+        return split
+    share = most / len(split.train)
+    validation, held_out = (
+        part[: max(least, round(share * len(part)))]
+        for part, least in ((split.validation, 32), (split.held_out, 128))
+    )
+    return Split(train=split.train[-most:], validation=validation, held_out=held_out)
 
 
 def prepare(
-    job: Job, kind: InputKind, labeller: Labeller, data: DataSet, labels: Array | None, split: Split
+    job: Job,
+    kind: InputKind,
+    labellers: tuple[Labeller, Labeller],
+    data: DataSet,
+    labels: Array | None,
+    split: Split,
+    width: int,
 ) -> Material:
-    soft_labels = Rows(job.subfolder(data.role) / "soft_labels")
+    """The second labeller has full precision, for the held-out rows."""
+    labeller, exact = labellers
     shard_rows = kind.shard_rows(data.rows)
+    soft_labels = Rows(job.subfolder(data.role) / "soft_labels")
+    for indices in pieces(np.arange(len(data)), shard_rows):
+        soft_labels.append(np.full((len(indices), width), np.nan, np.float32))
     wanted = job.spec.training.synthetic_rows
     if wanted is None:
         wanted = kind.synthetic_rows(job.spec.training.effort, data.rows, len(split.train))
     for_validation = min(
         wanted * len(split.validation) // len(split.train), _MAX_SYNTHETIC_VALIDATION_ROWS
     )
-    total = len(data) + wanted + for_validation
+    total = len(split.train) + len(split.validation) + wanted + for_validation
 
-    for indices in pieces(np.arange(len(data)), shard_rows):
-        soft_labels.append(labeller.label_real(data.role, data.rows[indices], indices))
-        job.advance(labeller.rows / total)
+    # Training rows go from the end, so that their shards are the same whatever is held out.
+    parts = (split.validation, labeller), (split.held_out, exact), (split.train[::-1], labeller)
+    for part, whose in parts:
+        for indices in pieces(part, shard_rows):
+            soft_labels[indices] = whose.label_real(data.role, data.rows[indices], indices)
+            job.advance(labeller.rows / total)
 
     def synthesise(part: str, sources: Array, count: int) -> Array:
         first = len(data.rows)

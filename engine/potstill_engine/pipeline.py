@@ -16,6 +16,7 @@ from potstill_engine import (
     material,
     methods,
     split,
+    students,
     tasks,
     teachers,
     trials,
@@ -23,11 +24,11 @@ from potstill_engine import (
 from potstill_engine.checkpoints import Checkpoints
 from potstill_engine.host import Host
 from potstill_engine.job import Job
-from potstill_engine.labelling import Labeller
+from potstill_engine.labelling import Labeller, choose_precision
 from potstill_engine.loop import Loop
 from potstill_engine.students import Brief
 
-_SAMPLE_ROWS = 64
+_LISTED_FILES = 1000
 _HELD_OUT_NOTE = (
     "The figures come from rows held out of the transfer set. The student never saw them, but the "
     "teacher may have trained on them; an `eval_set` avoids that."
@@ -43,14 +44,17 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
     # Everything that can be refused is refused here, before any long work.
     with job.stage("read"):
         teacher = teachers.load(job)
-        kind = inputs.kind_for(teacher)
         transfer = datasets.read(job, "transfer_set", teacher.input)
+        kind = inputs.kind_for(teacher)
         with job.reading(transfer.role):
             parts = split.divide(transfer.fingerprints, hold_out=spec.eval_set is None)
-        sample = transfer.rows[parts.train[:_SAMPLE_ROWS]]
+        sample = transfer.rows[parts.train[-teacher.sample_rows :]]
         with job.reading("teacher"):
             sample_outputs = teacher.check(sample)
         task = tasks.choose(spec, teacher, sample_outputs)
+        student = kind.choose_student(job, task)
+        students.check(student, kind.students, teacher, task, job)
+        parts = material.within(parts, kind.most_rows(spec.training.effort))
         labels = _labels(job, task, transfer)
         exam = evaluate.Exam(transfer, parts.held_out, labels)
         if spec.eval_set:
@@ -61,25 +65,27 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
         method = methods.build(spec.method or task.default_method, setting)
 
     with job.stage("label"):
-        labeller = Labeller(job, teacher, task)
-        lessons = material.prepare(job, kind, labeller, transfer, labels, parts)
+        precision = choose_precision(job, teacher, task, sample, sample_outputs)
+        labeller = Labeller(job, teacher, task, precision)
+        exact = labeller if precision == "fp32" else Labeller(job, teacher, task, "fp32")
+        lessons = material.prepare(job, kind, (labeller, exact), transfer, labels, parts, task.width)
         soft_labels = SoftLabels(
             cached=labeller.cached_rows == labeller.rows,
             cached_rows=labeller.cached_rows,
-            precision="fp32",
+            precision=precision,
         )
 
     with job.stage("train"):
-        brief = Brief(teacher, task, lessons, order.limits)
-        plan = [(spec.student or kind.default_student, method)]
+        brief = Brief(teacher, task, lessons, labeller, job)
+        plan = [(student, method)]
         checkpoints = Checkpoints(job)
         ready = (trials.set_up(job, brief, number, *choice) for number, choice in enumerate(plan))
         trained = ((trial, Loop(job, trial, checkpoints).run()) for trial in ready)
         trial, progress = min(trained, key=lambda result: result[1].best_loss)
 
     with job.stage("evaluate"):
-        shipped = export.write_student(job, trial, outputs, sample)
-        answers = evaluate.answers(exam, labeller, shipped, kind.shard_rows(transfer.rows))
+        shipped = export.write_student(job, trial, outputs, sample, teacher.licence)
+        answers = evaluate.answers(exam, exact, shipped, kind.shard_rows(transfer.rows))
         size = {
             "parameters": trial.student.parameter_count(),
             "bytes": (outputs / MODEL).stat().st_size,
@@ -88,8 +94,13 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
 
     with job.stage("export"):
         export.write_bundle(outputs)
-        export.write_soft_labels(lessons, task, len(transfer), outputs)
+        export.write_soft_labels(lessons, task, transfer, outputs)
 
+    unreadable = transfer.unreadable + (exam.data.unreadable if spec.eval_set else [])
+    used = len(parts.train) + len(parts.validation) + len(parts.held_out)
+    notes = task.notes + [_HELD_OUT_NOTE] * (spec.eval_set is None)
+    if used < len(transfer):
+        notes.append(f"At this effort, {used:,} of the {len(transfer):,} rows were used.")
     report = Report(
         task=task.name,
         rows=Rows(
@@ -100,6 +111,8 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
             synthetic=len(lessons.synthetic),
             evaluated=len(exam.indices),
             evaluated_from="eval_set" if spec.eval_set else "transfer_set",
+            skipped=len(unreadable),
+            skipped_files=unreadable[:_LISTED_FILES],
         ),
         training=TrainingRecord(
             steps=progress.step,
@@ -119,8 +132,9 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
             *cautions.about_training(trial, progress),
             *cautions.about_exam(exam, transfer),
             *cautions.about_gain(evaluation),
+            *cautions.about_files(transfer, exam.data),
         ],
-        notes=task.notes + ([] if spec.eval_set else [_HELD_OUT_NOTE]),
+        notes=notes,
     )
     (outputs / "report.json").write_text(report.model_dump_json(indent=2) + "\n")
     return protocol.Succeeded(report=report, artifacts={path.name for path in outputs.iterdir()})

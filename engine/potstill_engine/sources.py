@@ -11,9 +11,10 @@ from potstill_engine.material import Material
 from potstill_engine.methods import Batch
 from potstill_engine.rows import pieces
 from potstill_engine.seeds import stream
-from potstill_engine.students import Student
+from potstill_engine.students import Encoded, Student
 
-_VALIDATION_BATCH_ROWS = 1024
+# Rows are sorted by length within this many batches: little padding, and still well mixed.
+_BATCHES_SORTED_TOGETHER = 64
 
 
 class CachedSource:
@@ -23,14 +24,16 @@ class CachedSource:
         self, material: Material, student: Student, *, use_labels: bool, seed: int, device: str
     ) -> None:
         self._material = material
-        self._student = student
+        self._inputs = student.encoded(material.rows)
         self._device = device
         split = material.split
-        self._rows = _Shuffled(np.r_[split.train, material.synthetic], "order", seed)
+        self._rows = _Shuffled(np.r_[split.train, material.synthetic], "order", seed, self._inputs)
         labelled = material.labelled(split.train if use_labels else split.train[:0])
-        self._labelled = _Shuffled(labelled, "labelled order", seed)
+        self._labelled = _Shuffled(labelled, "labelled order", seed, self._inputs)
         self._validation = np.r_[split.validation, material.synthetic_validation]
-        self._validation_labelled = material.labelled(split.validation)[: 256 * use_labels]
+        if (lengths := self._inputs.lengths(self._validation)) is not None:
+            self._validation = self._validation[np.argsort(lengths, kind="stable")]
+        self._validation_labelled = material.labelled(split.validation[: 256 * use_labels])
 
     def __len__(self) -> int:
         """Rows in an epoch."""
@@ -40,15 +43,19 @@ class CachedSource:
     def labelled_rows(self) -> int:
         return len(self._labelled.indices)
 
+    @property
+    def validation_rows(self) -> int:
+        return len(self._validation)
+
     def batch(self, step: int, size: int) -> Batch:
         # Labelled rows are drawn apart, so that a few among very many count in every step.
         labelled = self._labelled.draw(step, min(self.labelled_rows, ceil(size / 4)))
         return self._gather(self._rows.draw(step, size), labelled)
 
-    def validation(self) -> Iterator[tuple[Batch, int]]:
+    def validation(self, size: int) -> Iterator[tuple[Batch, int]]:
         """Batches of rows that are never trained on, each with how many rows lead it unlabelled."""
-        for indices in pieces(self._validation, _VALIDATION_BATCH_ROWS):
-            yield self._gather(indices, self._validation_labelled), len(indices)
+        for indices in pieces(self._validation, size):
+            yield self._gather(indices, self._validation_labelled[: size // 4]), len(indices)
 
     def _gather(self, indices: Array, labelled: Array) -> Batch:
         material, labels = self._material, None
@@ -56,7 +63,7 @@ class CachedSource:
             indices = np.concatenate([indices, labelled])
             labels = torch.from_numpy(material.labels[labelled]).to(self._device)
         return Batch(
-            self._student.encode(material.rows[indices]).to(self._device),
+            self._inputs[indices].to(self._device),
             torch.from_numpy(material.soft_labels[indices]).to(self._device),
             labels,
         )
@@ -65,21 +72,25 @@ class CachedSource:
 class _Shuffled:
     """An endless run of epochs over `indices`, each in its own order."""
 
-    def __init__(self, indices: Array, purpose: str, seed: int) -> None:
+    def __init__(self, indices: Array, purpose: str, seed: int, inputs: Encoded) -> None:
         self.indices = indices
         self._stream = (purpose, seed)
+        self._lengths = inputs.lengths
         self._epoch, self._order = -1, indices
 
     def draw(self, step: int, size: int) -> Array:
+        """An epoch is whole batches. The few rows left over differ from one to the next."""
         if not size:
             return self.indices[:0]
-        epoch, start = divmod(step * size, len(self.indices))
-        drawn = self._of(epoch)[start : start + size]
-        if len(drawn) < size:
-            return np.concatenate([drawn, self._of(epoch + 1)[: size - len(drawn)]])
+        epoch, batch = divmod(step, len(self.indices) // size)
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, self._batches(size, stream(*self._stream, epoch))
+        drawn: Array = self._order[batch]
         return drawn
 
-    def _of(self, epoch: int) -> Array:
-        if epoch != self._epoch:
-            self._epoch, self._order = epoch, stream(*self._stream, epoch).permutation(self.indices)
-        return self._order
+    def _batches(self, size: int, random: np.random.Generator) -> Array:
+        order = random.permutation(self.indices)[: len(self.indices) // size * size]
+        if (lengths := self._lengths(order)) is None:
+            return order.reshape(-1, size)
+        groups = np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)
+        return random.permutation(order[np.lexsort((lengths, groups))].reshape(-1, size))

@@ -1,15 +1,30 @@
 """Runs the engine in this process on local files, with no service."""
 
 import hashlib
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from potstill import protocol
+from potstill import hub, protocol
 from potstill.report import Report
 from potstill.validation import parse_spec
 from potstill_engine import pipeline
 from potstill_engine.host import Host
+
+
+class _Alone(Host):
+    """Fetches hub models itself, into this user's own cache."""
+
+    def __init__(self, folder: Path) -> None:
+        self._models = folder / protocol.MODELS
+
+    def ask(self, message: protocol.Message) -> None:
+        if isinstance(message, protocol.WantModel):
+            snapshot = hub.fetch(message.hub, message.revision)
+            target = self._models / hub.folder_name(message.hub, message.revision)
+            shutil.copytree(snapshot.folder, target, dirs_exist_ok=True)
+            (target / hub.COMMIT_FILE).write_text(snapshot.commit)
 
 
 def distill(
@@ -40,4 +55,4 @@ def distill(
     order = protocol.Order(
         job_id="standalone", spec=parse_spec(fields), inputs=inputs, folder=str(folder), **options
     )
-    return pipeline.distill(order, host or Host()).report
+    return pipeline.distill(order, host or _Alone(folder)).report

@@ -46,15 +46,18 @@ def set_up(
         seed=training.seed,
         device=job.order.device,
     )
-    recipe = student.recipe(training.effort).overridden(training, len(source))
+    recipe = student.recipe(training.effort).overridden(training, len(source), job.order.device)
     chosen = {
         "epochs": training.epochs or round(recipe.steps * recipe.batch_size / len(source), 2),
         "batch_size": recipe.batch_size,
         "learning_rate": recipe.learning_rate,
+        "precision": "bf16" if recipe.bf16 else "fp32",
         "synthetic_rows": len(brief.material.synthetic),
     }
+    pinned = {"hub": job.spec.teacher.hub, "revision": brief.teacher.commit}
     settings = {
-        "student": student.spec.model_dump(mode="json"),
+        **({"teacher": pinned} if brief.teacher.commit else {}),
+        "student": student.spec.model_dump(mode="json", exclude_none=True, exclude={"file"}),
         "method": method.spec.model_dump(mode="json"),
         "training": training.model_dump(mode="json", exclude_none=True) | chosen,
     }

@@ -5,7 +5,9 @@ import numpy as np
 
 from potstill.readers.data_file import Array
 from potstill.spec import Effort, StudentSpec
+from potstill_engine.job import Job
 from potstill_engine.rows import Rows
+from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 
 Synthesiser = Callable[[int, np.random.Generator], Array]
@@ -17,10 +19,21 @@ _MAX_SHARD_BYTES = 32 << 20
 
 class InputKind(ABC):
     default_student: StudentSpec
+    students: tuple[str, ...] = ("mlp",)
+    """The names of those that can take this input."""
     default_temperature = 2.0
 
     def __init__(self, teacher: Teacher) -> None:
         self.teacher = teacher
+
+    def choose_student(self, job: Job, task: Task) -> StudentSpec:
+        """The user's or the default, on which the number of rows worth labelling depends."""
+        self.student = job.spec.student or self.default_student
+        return self.student
+
+    def most_rows(self, effort: Effort) -> int | None:
+        """How many real rows are worth labelling and training on, if not all."""
+        return None
 
     def shard_rows(self, rows: Rows) -> int:
         """How many rows to label and cache at a time."""

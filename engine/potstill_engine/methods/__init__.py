@@ -5,12 +5,13 @@ from typing import Any
 
 from potstill.spec import MethodSpec
 from potstill_engine.methods.base import Batch, Method, Setting
+from potstill_engine.methods.cosine import Cosine
 from potstill_engine.methods.kd import Kd
 from potstill_engine.methods.logits import Logits
 
 __all__ = ["Batch", "Method", "Setting", "build"]
 
-_METHODS: dict[str, Callable[[Any, Setting], Method]] = {"kd": Kd, "logits": Logits}
+_METHODS: dict[str, Callable[[Any, Setting], Method]] = {"cosine": Cosine, "kd": Kd, "logits": Logits}
 
 
 def build(spec: MethodSpec, setting: Setting) -> Method:

@@ -10,6 +10,7 @@ import selectors
 import signal
 import socket
 import struct
+import sys
 from contextlib import suppress
 
 from potstill_engine.runner import child, warm_up
@@ -18,7 +19,7 @@ from potstill_engine.runner import child, warm_up
 def main() -> None:
     control = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    warm_up.run()
+    warm_up.run(preload="--preload" in sys.argv)
     _Nursery(control).serve()
     os._exit(0)  # Unloading torch takes most of a second.
 

@@ -1,16 +1,43 @@
 """The models that can be trained."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from importlib import import_module
 
+from potstill.errors import InputError
 from potstill.spec import StudentSpec
-from potstill_engine.students.base import Brief, Student
-from potstill_engine.students.mlp import Mlp
+from potstill_engine.job import Job
+from potstill_engine.students.base import Brief, Encoded, Student
+from potstill_engine.tasks import Task
+from potstill_engine.teachers import Teacher
 
-__all__ = ["Brief", "Student", "build"]
+__all__ = ["Brief", "Encoded", "Student", "build", "check"]
 
-_STUDENTS: dict[str, Callable[[Any, Brief], Student]] = {"mlp": Mlp}
+# By module and class, since some need libraries that take seconds to import.
+_STUDENTS = {
+    "cnn": "cnn.Cnn",
+    "mlp": "mlp.Mlp",
+    "pretrained": "pretrained_image.PretrainedImage",
+    "pretrained for text": "pretrained_text.PretrainedText",
+    "shallow": "shallow.Shallow",
+    "static": "static.Static",
+    "text_cnn": "text_cnn.TextCnn",
+}
+
+
+def check(spec: StudentSpec, fitting: Sequence[str], teacher: Teacher, task: Task, job: Job) -> None:
+    """Refuse a student that cannot work. `fitting` names those that take the teacher's input."""
+    if spec.name not in fitting:
+        message = f"`{spec.name}` cannot take this teacher's input. Choose {', '.join(fitting)}."
+        raise InputError("wrong_student", message, "student.name")
+    _class_of(spec, teacher).check(spec, teacher, task, job)
 
 
 def build(spec: StudentSpec, brief: Brief) -> Student:
-    return _STUDENTS[spec.name](spec, brief)
+    return _class_of(spec, brief.teacher)(spec, brief)
+
+
+def _class_of(spec: StudentSpec, teacher: Teacher) -> type[Student]:
+    path = _STUDENTS.get(f"{spec.name} for {teacher.input.kind}") or _STUDENTS[spec.name]
+    module, name = path.split(".")
+    found: type[Student] = getattr(import_module(f"{__name__}.{module}"), name)
+    return found

@@ -1,5 +1,6 @@
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -9,8 +10,11 @@ from potstill.inputs import Input
 from potstill.limits import Limits
 from potstill.readers.data_file import Array
 from potstill.spec import Effort, StudentSpec
+from potstill_engine.job import Job
+from potstill_engine.labelling import Labeller
 from potstill_engine.material import Material
 from potstill_engine.recipe import Recipe
+from potstill_engine.rows import Rows
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 
@@ -22,7 +26,12 @@ class Brief:
     teacher: Teacher
     task: Task
     material: Material
-    limits: Limits
+    labeller: Labeller
+    job: Job
+
+    @property
+    def limits(self) -> Limits:
+        return self.job.order.limits
 
 
 @dataclass(frozen=True)
@@ -33,15 +42,44 @@ class Exported:
     weights: dict[str, Tensor]
     architecture: dict[str, Any]
     input: Input
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Any others that belong in the bundle, by name."""
+
+
+class Encoded:
+    """A student's inputs for the rows in a store."""
+
+    def __init__(self, rows: Rows, encode: Callable[[Array], Tensor]) -> None:
+        self._rows = rows
+        self._encode = encode
+
+    def __getitem__(self, indices: Array) -> Tensor:
+        return self._encode(self._rows[indices])
+
+    def lengths(self, indices: Array) -> Array | None:
+        """Where rows differ in length, so that batches can be made of like ones."""
+        return None
 
 
 class Student(nn.Module, ABC):
     spec: StudentSpec
     """With every size filled in."""
 
+    def __init__(self, spec: Any = None, brief: Brief | None = None) -> None:
+        """The registry builds each from its spec and a brief."""
+        super().__init__()
+
     def encode(self, rows: Array) -> Tensor:
         """Rows as the input of `forward`."""
         return torch.from_numpy(rows)
+
+    def encoded(self, rows: Rows) -> Encoded:
+        """`encode`, for rows that will be asked for many times."""
+        return Encoded(rows, self.encode)
+
+    @classmethod
+    def check(cls, spec: Any, teacher: Teacher, task: Task, job: Job) -> None:
+        """Refuse what does not fit, before any labelling."""
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())

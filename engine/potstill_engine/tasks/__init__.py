@@ -1,16 +1,17 @@
-"""What differs between classification and regression, one object for each."""
+"""What differs between classification, regression and embedding, one object for each."""
 
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill.spec import Spec, TaskName
 from potstill_engine.tasks.base import Task
 from potstill_engine.tasks.classification import Classification
+from potstill_engine.tasks.embedding import Embedding
 from potstill_engine.tasks.regression import Regression
 from potstill_engine.teachers import Teacher
 
 __all__ = ["Task", "choose"]
 
-_TASKS: dict[TaskName, type[Task]] = {"classification": Classification, "regression": Regression}
+_TASKS: dict[TaskName, type[Task]] = {"classification": Classification, "regression": Regression, "embedding": Embedding}
 
 
 def choose(spec: Spec, teacher: Teacher, outputs: Array) -> Task:

@@ -16,6 +16,8 @@ class Task(ABC):
     width: int
     """Columns in a soft label, and in the student's output."""
     class_names: list[str] | None = None
+    unit_length = False
+    """Whether every output is a vector of length 1."""
 
     def __init__(self, spec: TeacherSpec, teacher: Teacher, outputs: Array) -> None:
         """`outputs` are the teacher's, for a sample of the transfer set."""
@@ -32,6 +34,10 @@ class Task(ABC):
     @abstractmethod
     def output_scaling(self, soft_labels: Array) -> tuple[Array, Array]:
         """A centre and a scale for each output, so that a student can work near 0 and 1."""
+
+    def centred(self, outputs: Tensor) -> Tensor:
+        """Without any part that has no meaning."""
+        return outputs
 
     @abstractmethod
     def residuals(self, student: Tensor, teacher: Tensor) -> Tensor:

@@ -48,9 +48,11 @@ class Classification(Task):
     def output_scaling(self, soft_labels: Array) -> tuple[Array, Array]:
         return np.zeros(self.width), np.ones(self.width)
 
+    def centred(self, outputs: Tensor) -> Tensor:
+        return outputs - outputs.mean(dim=1, keepdim=True)
+
     def residuals(self, student: Tensor, teacher: Tensor) -> Tensor:
-        difference = student - teacher
-        return difference - difference.mean(dim=1, keepdim=True)
+        return self.centred(student - teacher)
 
     def fidelity(self, student: Array, teacher: Array) -> Fidelity:
         agreement = float(np.mean(student.argmax(axis=1) == teacher.argmax(axis=1)))
@@ -96,6 +98,8 @@ def wilson(share: float, count: int) -> tuple[float, float]:
 def _are_probabilities(teacher: Teacher, outputs: Array) -> bool:
     """Judged by the values, which also catches a softmax that is spelt out in other operators."""
     outputs = outputs[np.isfinite(outputs).all(axis=1)]
+    if teacher.outputs_logits and teacher.multi_label and outputs.shape[1] > 1:
+        raise _multi_label()
     if teacher.outputs_logits or not len(outputs):
         return False
     if outputs.min() < -1e-4 or outputs.max() > 1 + 1e-4:
@@ -104,7 +108,11 @@ def _are_probabilities(teacher: Teacher, outputs: Array) -> bool:
         return True
     if not teacher.multi_label and np.allclose(outputs.sum(axis=1), 1, atol=0.01):
         return True
-    raise InputError(
+    raise _multi_label()
+
+
+def _multi_label() -> InputError:
+    return InputError(
         "multi_label_teacher",
         "The teacher gives each output its own probability, as a multi-label model does, and a "
         "softmax would change their meaning. To copy them as values, set `task` to regression.",

@@ -4,23 +4,29 @@ from collections.abc import Callable
 from pathlib import Path
 
 from potstill.errors import InputError
-from potstill.manifest import MANIFEST
+from potstill.manifest import MANIFEST, Manifest
 from potstill.readers import archives
 from potstill.readers.formats import Format, identify
+from potstill.spec import MlpArchitecture
 from potstill_engine.job import Job
-from potstill_engine.teachers import mlp, state_dicts
+from potstill_engine.pretrained import folders
+from potstill_engine.teachers import mlp, preprocess, state_dicts
 from potstill_engine.teachers.base import Teacher
+from potstill_engine.teachers.image import ImageTeacher
 from potstill_engine.teachers.onnx import OnnxTeacher, earlier_student
+from potstill_engine.teachers.shipped import ShippedTeacher
 
 __all__ = ["Teacher", "load"]
 
-_ARCHITECTURES = {"mlp": mlp.MlpTeacher}
-
 
 def load(job: Job) -> Teacher:
-    with job.reading("teacher") as path:
-        teacher = _load(path, job)
+    spec = job.spec.teacher
+    with job.reading("teacher", spec.hub) as path:
+        teacher = _folder(folders.from_hub(job, spec), job) if spec.hub else _load(path, job)
         job.order.limits.enforce("max_parameters", teacher.parameters, "It has {} parameters")
+        teacher.input = preprocess.applied(teacher.input, spec.preprocess)
+        if spec.columns and teacher.input.kind in ("text", "image"):
+            raise InputError("inapplicable", "`columns` applies only to tables.", "columns")
     return teacher
 
 
@@ -37,18 +43,52 @@ def _state_dict(path: Path, job: Job) -> Teacher:
         raise InputError(
             "missing_architecture",
             "These are weights without a model. Set `teacher.architecture`, such as "
-            '{"name": "mlp", "activation": "relu"}, or export the model to ONNX.',
+            '{"name": "mlp", "activation": "relu"} or {"name": "timm:resnet18"}, '
+            'or export the model to ONNX.',
             "architecture",
         )
     if spec.output:
         raise InputError("inapplicable", "`output` applies only to an ONNX teacher.", "output")
-    return _ARCHITECTURES[spec.architecture.name](weights, spec.architecture, job)
+    if isinstance(spec.architecture, MlpArchitecture):
+        return mlp.MlpTeacher(weights, spec.architecture, job)
+    from potstill_engine.pretrained import images
+
+    model = images.from_weights(spec.architecture.name, weights.tensors, job.order.limits)
+    return ImageTeacher(model, job)
+
+
+def _folder(folder: folders.Folder, job: Job) -> Teacher:
+    for option in ("architecture", "output"):
+        if getattr(job.spec.teacher, option):
+            message = f"The model's folder describes it. Leave `teacher.{option}` out."
+            raise InputError("inapplicable", message, option)
+    teacher: Teacher
+    with folders.refusing("load the model"):
+        if folder.holds_image_model():
+            from potstill_engine.pretrained import images
+
+            teacher = ImageTeacher(images.from_folder(folder, job.order.limits), job)
+        else:
+            from potstill_engine.teachers.text import TextTeacher
+
+            teacher = TextTeacher(folder, job)
+    teacher.commit, teacher.licence = folder.commit, folder.licence()
+    teacher.bytes = 4 * teacher.parameters
+    return teacher
 
 
 def _archive(path: Path, job: Job) -> Teacher:
     folder = archives.unpack(path, job.subfolder("teacher", "unpacked"), job.order.limits)
-    if (folder / MANIFEST).exists():
-        return earlier_student(folder, job)
+    described = folders.Folder(folder)
+    if described.has(MANIFEST):
+        kind = Manifest.read(folder).preprocessing.kind
+        if kind not in ("text", "image"):
+            return earlier_student(folder, job)
+        # A transformer's own weights let the next student start from them.
+        if not described.json(folders.CONFIG).get("problem_type"):
+            return ShippedTeacher(folder, job)
+    if described.holds_model():
+        return _folder(described, job)
     for patterns in (["*.onnx"], ["*.safetensors", "*.pt", "*.pth", "*.ckpt"]):
         models = sorted(model for pattern in patterns for model in folder.rglob(pattern))
         if len(models) > 1:
@@ -56,7 +96,7 @@ def _archive(path: Path, job: Job) -> Teacher:
             raise InputError("ambiguous_teacher", f"The archive holds {names}. Send one model.")
         if models and models[0].is_file() and identify(models[0]) != "zip":
             return _load(models[0], job)
-    raise InputError("unsupported_teacher", "The archive holds no ONNX file and no state dict.")
+    raise InputError("unsupported_teacher", "The archive holds no model folder, ONNX file or state dict.")
 
 
 def _data(path: Path, job: Job) -> Teacher:

@@ -1,6 +1,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from torch import Tensor
+
 from potstill.inputs import Input
 from potstill.readers.data_file import Array
 from potstill.spec import TaskName
@@ -19,6 +21,16 @@ class Teacher(ABC):
     outputs_logits = False
     """Whether the outputs are known to be logits, whatever their values look like."""
     multi_label = False
+    commit: str | None = None
+    """Of a model from the hub."""
+    licence: str | None = None
+    runs_in_bf16 = False
+    sample_rows = 64
+    """How many rows to try it on before the job starts."""
+    token_vectors: Tensor | None = None
+    """The input embeddings of a teacher that can `run_tokens`."""
+    work: int = 0
+    """For text, about how many multiplications a token costs."""
 
     @abstractmethod
     def run(self, rows: Array) -> Array:
@@ -31,3 +43,10 @@ class Teacher(ABC):
     def check(self, rows: Array) -> Array:
         """Run some of the user's rows, and refuse a teacher that cannot be copied."""
         return self.run(rows)
+
+    def run_bf16(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def run_tokens(self, ids: Array, *, bf16: bool) -> Array:
+        """The raw outputs for texts of one token each."""
+        raise NotImplementedError

@@ -1,0 +1,14 @@
+"""Whether bf16 is worth using. Without hardware for it, it is slower than fp32."""
+
+import torch
+
+from potstill.spec import Training
+
+
+def wants_bf16(training: Training, device: str) -> bool:
+    if training.precision:
+        return training.precision == "bf16"
+    if device != "cpu":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("amx_bf16", "avx512_bf16", "bf16"))

@@ -1,0 +1,98 @@
+"""An image classifier that is already trained, with a new last layer."""
+
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from potstill import hub
+from potstill.errors import InputError
+from potstill.inputs import ImageInput
+from potstill.spec import Effort, PretrainedStudent
+from potstill_engine.job import Job
+from potstill_engine.pretrained import folders, images
+from potstill_engine.pretrained.image_model import ImageModel
+from potstill_engine.recipe import Recipe
+from potstill_engine.students import heads, traced
+from potstill_engine.students.base import Brief, Exported
+from potstill_engine.students.pixels import PixelStudent
+from potstill_engine.tasks import Task
+from potstill_engine.teachers import Teacher
+
+import os, json
+X = json.loads(os.environ.get("X", "{}"))
+
+# At `quick` only the last layer is fitted.
+_EPOCHS = {"quick": 0, "standard": 2, "thorough": 4}
+_LEAST_STEPS = {"quick": 0, "standard": 100, "thorough": 500}
+_BATCH_ROWS = 32
+
+
+class PretrainedImage(PixelStudent):
+    @classmethod
+    def check(cls, spec: PretrainedStudent, teacher: Teacher, task: Task, job: Job) -> None:
+        heads.replace_last_linear(_load(spec, job)[0].model, task.width)
+
+    def __init__(self, spec: PretrainedStudent, brief: Brief) -> None:
+        super().__init__(brief)
+        loaded, self.spec = _load(spec, brief.job)
+        self.model, self._native, self._base = loaded.model, loaded.input, loaded.architecture
+        if isinstance(self.input, ImageInput):
+            # From the teacher's scaling back to pixels, and on to this model's own.
+            (gain, offset), (own_gain, own_offset) = (
+                each.scaling.factors() for each in (self.input, self._native)
+            )
+            self.scale_by(own_gain / gain, own_offset - offset * own_gain / gain)
+        else:
+            self.standardise()
+        heads.fit(self, heads.replace_last_linear(self.model, brief.task.width), brief, _BATCH_ROWS)
+
+    def train(self, mode: bool = True) -> "PretrainedImage":
+        """Small batches of one user's images would spoil its normalisation, so that is frozen."""
+        return super().train(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        values = self.scaled(images)
+        if (self.height, self.width) != self._native.size:
+            values = functional.interpolate(values, self._native.size, mode="bilinear")
+        if values.shape[1] != self._native.channels:
+            values = values.mean(dim=1, keepdim=True).expand(-1, self._native.channels, -1, -1)
+        if not torch.compiler.is_exporting():
+            values = values.contiguous(memory_format=torch.channels_last)
+        outputs: Tensor = self.model(values)
+        return outputs
+
+    def recipe(self, effort: Effort) -> Recipe:
+        material = self.brief.material
+        rows = len(material.split.train) + len(material.synthetic)
+        return Recipe(
+            steps=X.get("steps", max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS))),
+            batch_size=_BATCH_ROWS,
+            learning_rate=X.get("lr", 1e-4),
+            bf16=X.get("bf16", True),
+            clip=1,
+            starts_fitted=True,
+        )
+
+    def export(self) -> Exported:
+        material = self.brief.material
+        example = {self.input.name: self.encode(material.rows[material.split.train[:2]])}
+        onnx = traced.to_onnx(self, example, self.brief.task.output_name, ["batch"])
+        weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        architecture = {
+            **self.spec.model_dump(exclude_none=True, exclude={"file"}),
+            "model": self._base,
+            "size": self._native.size,
+            "gain": self.gain.flatten().tolist(),
+            "offset": self.offset.flatten().tolist(),
+        }
+        return Exported(onnx, weights, architecture, self.input)
+
+
+def _load(spec: PretrainedStudent, job: Job) -> tuple[ImageModel, PretrainedStudent]:
+    with folders.student(job, spec, hub.SMALL_IMAGE_MODEL) as (folder, pinned):
+        if not folder.holds_image_model():
+            raise InputError("wrong_student", "This is not an image model from timm or transformers.")
+        return images.from_folder(folder, job.order.limits), pinned

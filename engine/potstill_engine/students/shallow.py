@@ -1,0 +1,43 @@
+"""The teacher with only its first layers."""
+
+import copy
+from dataclasses import replace
+
+from potstill.errors import InputError
+from potstill.spec import ShallowStudent
+from potstill_engine.job import Job
+from potstill_engine.pretrained.text import TextModel
+from potstill_engine.students.base import Brief
+from potstill_engine.students.transformer import TransformerStudent, head_settings
+from potstill_engine.tasks import Task
+from potstill_engine.teachers import Teacher
+from potstill_engine.teachers.text import TextTeacher
+
+
+class Shallow(TransformerStudent):
+    @classmethod
+    def check(cls, spec: ShallowStudent, teacher: Teacher, task: Task, job: Job) -> None:
+        if not isinstance(teacher, TextTeacher):
+            message = "`shallow` keeps layers of a transformer, and this teacher is not one."
+            raise InputError("wrong_student", message, "student.name")
+        depth = teacher.loaded.model.transformer.config.num_hidden_layers
+        if (spec.layers or 1) > depth:
+            message = f"The teacher has only {depth} layers."
+            raise InputError("wrong_student", message, "student.layers")
+
+    def __init__(self, spec: ShallowStudent, brief: Brief) -> None:
+        assert isinstance(brief.teacher, TextTeacher)
+        whole = brief.teacher.loaded.model
+        config = copy.deepcopy(whole.transformer.config)
+        layers = spec.layers or max(1, config.num_hidden_layers // 2)
+        config.num_hidden_layers = layers
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[:layers]
+        if whole.pooling is None:
+            config.update(head_settings(brief.task))
+        kept = type(whole.transformer)(config)
+        own, theirs = kept.state_dict(), whole.transformer.state_dict()
+        kept.load_state_dict({n: t for n, t in theirs.items() if n in own and own[n].shape == t.shape}, strict=False)
+        model = TextModel(kept, copy.deepcopy(whole.pooling))
+        super().__init__(brief, replace(brief.teacher.loaded, model=model))
+        self.spec = ShallowStudent(layers=layers)

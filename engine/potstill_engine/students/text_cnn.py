@@ -1,0 +1,119 @@
+"""Token embeddings, convolutions over them, and pooling. After Kim 2014."""
+
+from math import ceil
+
+import numpy as np
+import torch
+from onnx import TensorProto
+from torch import Tensor, nn
+from torch.nn import functional
+
+from potstill.inputs import TextInput
+from potstill.spec import Effort, TextCnnStudent
+from potstill_engine.onnx_graph import Graph
+from potstill_engine.recipe import Recipe
+from potstill_engine.students import tokens
+from potstill_engine.students.base import Brief, Exported
+from potstill_engine.students.heads import Head
+
+import os, json
+X = json.loads(os.environ.get("X", "{}"))
+
+_EPOCHS = {"quick": 3, "standard": 3, "thorough": 4}
+_LEAST_STEPS = {"quick": 300, "standard": 1500, "thorough": 4000}
+_ASKED_TOKENS = {"quick": 12_288, "standard": 32_768, "thorough": 65_536}
+_BATCH_ROWS = 128
+_DILATIONS = X.get("dil", (1, 2, 4))
+_DROPOUT = X.get("drop", 0.1)
+
+
+class TextCnn(tokens.TokenStudent):
+    def __init__(self, spec: TextCnnStudent, brief: Brief) -> None:
+        assert isinstance(brief.teacher.input, TextInput)
+        super().__init__(brief, tokens.narrowed(brief.teacher.input))
+        vocabulary = self.input.tokenizer.get_vocab_size()
+        width = spec.width or int(np.clip(brief.teacher.parameters // (6 * vocabulary), 4, 32))
+        channels = X.get("ch", 3 * width)
+        self.spec = TextCnnStudent(width=width)
+        size = vocabulary * width + 3 * len(_DILATIONS) * channels**2
+        brief.limits.enforce("max_parameters", size, "The student has about {} parameters")
+        self.tokens = nn.Parameter(self._first_vectors(width))
+        pairs = "token_type_ids" in self.input.inputs
+        self.second = nn.Parameter(torch.randn(width) / 2) if pairs else None
+        # Linear layers over three tokens at once: the optimiser preconditions matrices.
+        sizes = [width, *[channels] * (len(_DILATIONS) - 1)]
+        self.convolutions = nn.ModuleList(nn.Linear(3 * size, channels) for size in sizes)
+        self.head = Head(2 * channels, brief)
+
+    def forward(self, packed: Tensor) -> Tensor:
+        inputs = tokens.unpacked(packed)
+        real = inputs["attention_mask"][..., None].float()
+        values = functional.embedding(inputs["input_ids"], self.tokens) * X.get("es", 1)
+        if self.second is not None:
+            values = values + inputs["token_type_ids"][..., None] * self.second
+        values = functional.dropout(values, _DROPOUT, self.training) * real
+        for number, (layer, step) in enumerate(zip(self.convolutions, _DILATIONS, strict=True)):
+            padded = functional.pad(values, (0, 0, step, step))
+            windows = torch.cat([padded[:, : -2 * step], values, padded[:, 2 * step :]], dim=2)
+            found = layer(windows).relu() * real
+            values = values + found if number else found
+        mean = values.sum(dim=1) / real.sum(dim=1).clamp(min=1)
+        outputs: Tensor = self.head(torch.cat([values.max(dim=1).values, mean], dim=1))
+        return outputs
+
+    def recipe(self, effort: Effort) -> Recipe:
+        material = self.brief.material
+        rows = len(material.split.train) + len(material.synthetic)
+        steps = max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS))
+        return Recipe(X.get("steps", steps), _BATCH_ROWS, learning_rate=X.get("lr", 0.004), precondition=X.get("soap", True), weight_decay=X.get("wd", 0))
+
+    def export(self) -> Exported:
+        graph = Graph()
+        inputs = self.declare_inputs(graph)
+
+        def as_column(name: str) -> str:
+            return graph.op("Unsqueeze", graph.op("Cast", inputs[name], to=TensorProto.FLOAT), [1])
+
+        real = as_column("attention_mask")
+        values = graph.op("Gather", self.tokens * X.get("es", 1), inputs["input_ids"])
+        values = graph.op("Transpose", values, perm=[0, 2, 1])
+        if self.second is not None:
+            shift = graph.op("Mul", as_column("token_type_ids"), self.second[:, None])
+            values = graph.op("Add", values, shift)
+        values = graph.op("Mul", values, real)
+        for number, (layer, step) in enumerate(zip(self.convolutions, _DILATIONS, strict=True)):
+            assert isinstance(layer, nn.Linear)
+            kernel = layer.weight.unflatten(1, (3, -1)).transpose(1, 2)
+            found = graph.op("Conv", values, kernel, layer.bias, dilations=[step], pads=[step] * 2)
+            found = graph.op("Mul", graph.op("Relu", found), real)
+            values = graph.op("Add", values, found) if number else found
+        count = graph.op("Max", graph.op("ReduceSum", real, [2], keepdims=0), np.float32(1))
+        mean = graph.op("Div", graph.op("ReduceSum", values, [2], keepdims=0), count)
+        strongest = graph.op("ReduceMax", values, axes=[2], keepdims=0)
+        weights = {n: t for n, t in self.state_dict().items() if not n.startswith("head.")}
+        return Exported(
+            onnx=self.head.finish(graph, graph.op("Concat", strongest, mean, axis=1)),
+            weights=weights | self.head.weights(),
+            architecture={**self.spec.model_dump(), "dilations": _DILATIONS},
+            input=self.input,
+            files=self.files(),
+        )
+
+    def _first_vectors(self, width: int) -> Tensor:
+        """The main axes of the teacher's token vectors, and of its answers to each token alone.
+
+        These also carry what it knows about words that the transfer set never uses.
+        """
+        counts, vectors = self.token_counts(), self.brief.teacher.token_vectors
+        asked = X.get("asked", _ASKED_TOKENS[self.brief.job.spec.training.effort])
+        answers = tokens.single_token_answers(self.brief, counts, asked)
+        if answers is None or vectors is None:
+            return torch.randn(len(counts), width) / 4
+        answers = self.brief.task.centred(answers)
+        told = max(1, min(width // 2, answers.shape[1] - 1))
+        parts = []
+        for values, count, size in ((answers, told, X.get("as", 1)), (vectors[: len(counts)].cpu(), width - told, X.get("vs", 0.5))):
+            values = values - values.mean(dim=0)
+            main = values @ tokens.principal_axes(values, count)
+            parts.append(main * size / main.square().mean().sqrt().clamp(min=1e-9))
+        return torch.cat(parts, dim=1) / X.get("es", 1)

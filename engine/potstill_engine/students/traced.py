@@ -1,0 +1,48 @@
+"""Exports a library's model, whose graph is too large to write by hand."""
+
+import logging
+import warnings
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+_OPSET = 18
+
+
+class _Named(nn.Module):
+    def __init__(self, model: nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self._names = names
+
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        named = dict(zip(self._names, inputs, strict=True))
+        outputs: Tensor = self.model(**named) if len(named) > 1 else self.model(*inputs)
+        return outputs
+
+
+def to_onnx(
+    model: nn.Module, example: Mapping[str, Tensor], output: str, free_axes: list[str]
+) -> bytes:
+    """`model` takes one input, or several by name. Their first axes are free, and named `free_axes`."""
+    for library in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Named(model, list(example)).eval(),
+            (list(example.values()),),
+            input_names=list(example),
+            output_names=[output],
+            dynamic_shapes=([dict(enumerate(free_axes)) for _ in example],),
+            opset_version=_OPSET,
+            optimize=False,  # The runtime does the same on loading, far sooner.
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    # The exporter notes each node's stack trace, with this machine's paths in it.
+    for part in (*proto.graph.node, *proto.graph.value_info, *proto.graph.initializer, proto.graph):
+        del part.metadata_props[:]
+    serialised: bytes = proto.SerializeToString()
+    return serialised
