@@ -1,6 +1,7 @@
 """Pays, once, the costs that the first job in a process would pay."""
 
 import gc
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,9 +11,21 @@ import torch
 
 from potstill_engine import standalone
 
+_HEAVY_MODULES = (
+    "potstill_engine.pretrained.transformers_images",
+    "potstill_engine.students.pretrained_image",
+    "potstill_engine.students.shallow",
+    "transformers.models.bert.modeling_bert",
+    "transformers.models.auto.tokenization_auto",
+    "torch.onnx._internal.exporter._compat",
+)
 
-def run() -> None:
+
+def run(*, preload: bool = False) -> None:
+    """`preload` spends some seconds now that every job on text or images would spend otherwise."""
     torch.set_num_threads(1)
+    for module in _HEAVY_MODULES if preload else ():
+        import_module(module)
     # A backward pass starts the CUDA driver where there is one, and that does not survive a fork.
     if not any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg")):
         _tiny_job()
