@@ -116,6 +116,13 @@ def test_every_activation_matches_torch_also_as_onnx(tmp_path, activation):
         np.testing.assert_allclose(done.soft_labels(), expected, atol=1e-3)
 
 
+def test_columns_give_the_order_of_a_tables_features(tmp_path):
+    lines = ["f,e,d,c,b,a", *(",".join(map(str, row[::-1])) for row in models.rows())]
+    teacher = TEACHER | {"columns": list("abcdef")}
+    done = models.distill(tmp_path, WEIGHTS, "\n".join(lines).encode(), teacher=teacher)
+    np.testing.assert_allclose(done.soft_labels(), models.outputs(MODEL, models.rows()), atol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_layers_without_a_bias(tmp_path, dtype):
     weight = MODEL[0].weight.to(dtype)

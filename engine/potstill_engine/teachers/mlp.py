@@ -36,6 +36,7 @@ class MlpTeacher(Teacher):
         self._layers: nn.Sequential = perceptron.stack(linears, architecture.activation)
         self._layers.to(self._device).eval().requires_grad_(False)
         self.input = ArrayInput(name="input", dtype="float32", shape=[linears[0].in_features])
+        self.input.name_columns(job.spec.teacher.columns)
         self.parameters = sum(tensor.numel() for tensor in tensors.values())
 
     def run(self, rows: Array) -> Array:
