@@ -114,7 +114,7 @@ def test_a_few_labels_among_many_rows_count_in_every_step(tmp_path, monkeypatch)
     assert counts == [report.rows.labelled] * report.training.steps
 
 
-@pytest.mark.parametrize(("alpha", "follows"), [(0, "labels"), (0.99, "teacher")])
+@pytest.mark.parametrize(("alpha", "follows"), [(0, "labels"), (1, "teacher")])
 def test_alpha_decides_between_labels_and_a_teacher_that_disagree(tmp_path, alpha, follows):
     data = models.rows(400)
     answers = {"teacher": models.outputs(models.mlp(), data).argmax(axis=1)}
@@ -133,6 +133,15 @@ def test_labels_are_used_only_when_named(tmp_path):
     labelled = models.distill(tmp_path, data={"x": models.rows(), "y": np.zeros(200, int)})
     assert labelled.report.rows.labelled == 0
     assert labelled.onnx == models.distill(tmp_path).onnx
+
+
+@pytest.mark.parametrize("method", [{"alpha": 1}, {"name": "logits"}])
+def test_a_method_that_needs_no_labels_only_reports_on_them(tmp_path, method):
+    data = {"x": models.rows(), "y": np.zeros(200, int)}
+    done = models.distill(tmp_path, data=data, transfer_set={"label": "y"}, method=method)
+    assert done.report.rows.labelled == 0
+    assert done.report.student.accuracy is not None
+    assert done.onnx == models.distill(tmp_path, method=method).onnx
 
 
 def test_labels_alone_need_some_labels(tmp_path):

@@ -50,8 +50,8 @@ def test_another_seed_student_and_method_reuse_the_labels(tmp_path, job):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[:-5]],
-    ids=["empty", "truncated"],
+    [lambda data: b"", lambda data: data[:-5], lambda data: bytes(len(data))],
+    ids=["empty", "truncated", "zeroed"],
 )
 def test_a_damaged_shard_is_labelled_again(tmp_path, job, first, damage):
     shard = job / protocol.SHARDS / first.host.told(protocol.WroteShard)[0].digest

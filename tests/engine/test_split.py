@@ -46,6 +46,14 @@ def test_the_student_depends_on_the_rows_and_not_on_the_file(tmp_path, rewrite):
     assert rewritten.onnx == original.onnx
 
 
+def test_minus_zero_is_the_same_value_as_zero(tmp_path):
+    data = models.rows(60)
+    data[:, 0] = 0
+    twins = data * np.float32([-1, 1, 1, 1, 1, 1])
+    parts = models.distill(tmp_path, data=np.r_[data, twins]).soft_labels("part")
+    assert (parts[:60] == parts[60:]).all()
+
+
 def test_changing_the_eval_set_never_changes_the_student(tmp_path):
     training = {"epochs": 60, "synthetic_rows": 100}
     first, second = (
