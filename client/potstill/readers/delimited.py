@@ -10,7 +10,7 @@ from potstill.readers.data_file import DataFile
 from potstill.readers.grids import Grid
 from potstill.readers.table import Table
 
-# In a tie the earlier wins: with one column, a tab is the least likely to be part of a cell.
+# In a tie the earlier wins: it is the less likely to be part of a cell.
 _SEPARATORS = "\t;,|"
 
 

@@ -37,7 +37,9 @@ class Grid:
         self._names = names if self._has_header else [str(at) for at in range(self._width)]
         fitting = sum(_extent(row) <= self._width <= len(row) for row in below)
         regular = fitting > len(below) / 2
-        self.fit = (self.found, regular, self._width, not broken, fitting, len(cells))
+        # With one column, only the odd row or a separator at its end tells two readings apart.
+        detail = () if self._width > 1 else (not broken, fitting, len(cells))
+        self.fit = (self.found, regular, self._width > 1, detail)
 
     def table(self, *, semicolons: bool = False) -> Table:
         if self.is_empty:

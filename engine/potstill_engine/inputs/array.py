@@ -21,14 +21,8 @@ class ArrayKind(InputKind):
     default_student = MlpStudent()
 
     def synthetic_rows(self, effort: Effort, rows: Rows, training_rows: int) -> int:
-        wanted = min(
-            _SYNTHETIC_ROWS[effort] * sqrt(max(1, training_rows / 1000)),
-            _MAX_WORK[effort] / max(1, self.teacher.parameters),
-            _MAX_BYTES[effort] / rows.row_bytes,
-        )
-        # Whole shards, so that a job at one effort reuses the soft labels of another.
-        shard = self.shard_rows(rows)
-        return ceil(wanted / shard) * shard
+        wanted = _SYNTHETIC_ROWS[effort] * sqrt(max(1, training_rows / 1000))
+        return affordable_rows(wanted, effort, self.teacher.parameters, rows, self.shard_rows(rows))
 
     def synthesiser(self, rows: Rows, sources: Array) -> Synthesiser:
         pools = neighbourhoods(rows, sources)
@@ -41,6 +35,13 @@ class ArrayKind(InputKind):
             return made.astype(like.dtype).reshape(count, *like.shape[1:])
 
         return make
+
+
+def affordable_rows(wanted: float, effort: Effort, work: int, rows: Rows, shard: int) -> int:
+    """About `wanted` synthetic rows, unless labelling them, at `work` each, costs too much."""
+    count = min(wanted, _MAX_WORK[effort] / max(1, work), _MAX_BYTES[effort] / rows.row_bytes)
+    # Whole shards, so that a job at one effort reuses the soft labels of another.
+    return ceil(count / shard) * shard
 
 
 def _blend(pool: Neighbourhood, count: int, random: np.random.Generator) -> Array:

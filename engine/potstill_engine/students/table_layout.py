@@ -16,6 +16,7 @@ from potstill_engine.teachers import Teacher
 from potstill_engine.teachers.onnx import OnnxTeacher
 
 _MAX_CANDIDATES = 1024
+_COARSE_STEPS = 20
 _UNBOUNDED = np.finfo(np.float32).max
 
 
@@ -149,6 +150,9 @@ class _Need:
             values = values[ranks]
         if len(values) == 1:
             return cls(np.r_[values, values + np.maximum(1, np.abs(values))], np.zeros(1))
+        # The layers resolve a coarse scale by themselves, and generalise better along a line.
+        if np.ptp(values) <= _COARSE_STEPS * np.diff(values).min():
+            return cls(values[[0, -1]], np.zeros(1))
         if trees is not None:
             return cls(values, trees.splits(at, values))
         return cls(values, np.diff(np.sort(column).searchsorted(values)) / len(column))

@@ -16,8 +16,8 @@ from potstill_engine.recipe import Recipe
 from potstill_engine.students.base import Brief, Exported, Student
 from potstill_engine.students.table_layout import Layout
 
-# For about a thousand real rows. More rows get more steps, by their square root.
-_STEPS = {"quick": 150, "standard": 1_500, "thorough": 6_000}
+# For each unit of `difficulty`.
+_STEPS = {"quick": 150, "standard": 800, "thorough": 3_200}
 _LEAST_EPOCHS = {"quick": 1, "standard": 3, "thorough": 10}
 _BATCH_ROWS = 256
 _SAMPLE_VALUES = 1 << 21
@@ -84,7 +84,8 @@ class TableMlp(Student):
     def recipe(self, effort: Effort) -> Recipe:
         rows = len(self._brief.material.split.train)
         steps = max(
-            _STEPS[effort] * sqrt(max(1, rows / 1250)), _LEAST_EPOCHS[effort] * rows / _BATCH_ROWS
+            _STEPS[effort] * difficulty(rows, self._brief.task.width),
+            _LEAST_EPOCHS[effort] * rows / _BATCH_ROWS,
         )
         return Recipe(
             steps=round(steps),
@@ -163,6 +164,11 @@ class TableMlp(Student):
         self.ramps = nn.Parameter(vectors / scales, requires_grad=bool(ramps))
 
 
+def difficulty(rows: int, outputs: int) -> float:
+    """How much there is to learn, which grows with the rows and with the classes to tell apart."""
+    return sqrt(max(4, rows / 1250) * min(max(1, outputs - 1), 25))
+
+
 def _most_ramps(brief: Brief, columns: int) -> int:
     """No more than the rows can place, nor than a fifth of the student can pay for."""
     affordable = brief.teacher.parameters // (_SMALLER * 5 * 4)
@@ -171,7 +177,8 @@ def _most_ramps(brief: Brief, columns: int) -> int:
 
 def _sizes(brief: Brief, layout: Layout, hidden: list[int] | None) -> tuple[int, list[int]]:
     """The embeddings' size and the layers: the largest that keep the student much the smaller."""
-    deepest = max(1, min(4, 256 // layout.embedded))
+    is_straight = not layout.categories and all(len(knots) == 2 for knots in layout.knots)
+    deepest = 1 if is_straight else max(1, min(4, 256 // layout.embedded))
     depths = range(deepest, 0, -1)
     widest = int(min(256, max(32, 2 * sqrt(len(brief.material.split.train))))) // 4 * 4
     if hidden is None:

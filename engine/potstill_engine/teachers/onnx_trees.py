@@ -26,6 +26,11 @@ class Ensemble:
     def is_one(node: NodeProto) -> bool:
         return node.op_type.startswith("TreeEnsemble") and bool(node.input)
 
+    @property
+    def trees(self) -> int:
+        numbers = self._values("nodes_treeids")
+        return int(numbers.max()) + 1 if len(numbers) else len(self._values("tree_roots"))
+
     def drop_empty_votes(self) -> None:
         """Exports list every class in every leaf. Without the zeros, a forest loads much faster."""
         columns = [self._values(name) for name in _VOTES]
