@@ -12,7 +12,6 @@ from potstill_engine.inputs.base import InputKind, Synthesiser
 from potstill_engine.inputs.neighbours import Neighbourhood, neighbourhoods
 from potstill_engine.job import Job
 from potstill_engine.rows import Rows
-from potstill_engine.students.table_mlp import difficulty
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 from potstill_engine.teachers.onnx import OnnxTeacher
@@ -103,6 +102,11 @@ class TableKind(InputKind):
         for at in np.unique(columns).tolist():
             chosen = changed[columns == at]
             rows[chosen, at] = random.choice(self._rare[at], len(chosen))
+
+
+def difficulty(rows: int, outputs: int) -> float:
+    """How much there is to learn, which grows with the rows and with the classes to tell apart."""
+    return sqrt(max(4, rows / 1250) * min(max(1, outputs - 1), 25))
 
 
 def _rare(feature: Feature) -> Array:

@@ -11,6 +11,7 @@ from potstill.inputs import TableInput
 from potstill.readers.data_file import Array
 from potstill.spec import Effort, MlpStudent
 from potstill_engine import perceptron
+from potstill_engine.inputs.table import difficulty
 from potstill_engine.onnx_graph import Graph
 from potstill_engine.recipe import Recipe
 from potstill_engine.students.base import Brief, Exported, Student
@@ -162,11 +163,6 @@ class TableMlp(Student):
         self.register_buffer("centres", heights.mean(dim=0))
         self.register_buffer("scales", scales)
         self.ramps = nn.Parameter(vectors / scales, requires_grad=bool(ramps))
-
-
-def difficulty(rows: int, outputs: int) -> float:
-    """How much there is to learn, which grows with the rows and with the classes to tell apart."""
-    return sqrt(max(4, rows / 1250) * min(max(1, outputs - 1), 25))
 
 
 def _most_ramps(brief: Brief, columns: int) -> int:
