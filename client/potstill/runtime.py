@@ -20,4 +20,4 @@ def open_session(model: Path | bytes, *, threads: int = 0, device: str = "cpu") 
     if device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         index = device.partition(":")[2] or 0
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": index, "use_tf32": 0}))
-    return onnxruntime.InferenceSession(model, options, providers)
+    return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)

@@ -16,6 +16,7 @@ __all__ = ["Brief", "Encoded", "Student", "build", "check"]
 _STUDENTS = {
     "cnn": "cnn.Cnn",
     "mlp": "mlp.Mlp",
+    "mlp for table": "table_mlp.TableMlp",
     "pretrained": "pretrained_image.PretrainedImage",
     "pretrained for text": "pretrained_text.PretrainedText",
     "shallow": "shallow.Shallow",
