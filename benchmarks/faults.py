@@ -183,12 +183,12 @@ def main():
         Stack(Path(folder), shared.new_settings()) as stack,
     ):
         faults = Faults(stack, shared, chance)
-        project = stack.enter_context(faults.service.new_project(samples.write(stack.folder)))
-        project.spec()  # Uploads the files.
-        caused = faults.all() * ROUNDS
-        jobs = run_jobs(project, options.jobs, caused, chance)
-        faults.check_survivors()
-        artifacts = verify(project, jobs, stack.folder / "downloads")
+        with faults.service.new_project(samples.write(stack.folder)) as project:
+            project.spec()  # Uploads the files.
+            caused = faults.all() * ROUNDS
+            jobs = run_jobs(project, options.jobs, caused, chance)
+            faults.check_survivors()
+            artifacts = verify(project, jobs, stack.folder / "downloads")
         tracebacks = [process.log for process in stack.processes if "Traceback" in process.log]
         assert not tracebacks, tracebacks[0]
 

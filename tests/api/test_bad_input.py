@@ -58,7 +58,7 @@ def test_a_bad_file_fails_its_job_once_and_says_why(service):
         ("transfer_set", "none.npy", npy(np.ones((0, 6), np.float32)), "rows"),
         ("transfer_set", "cut.npy", samples.rows.read_bytes()[:500], "truncated"),
         ("teacher", "cut.onnx", samples.onnx.read_bytes()[:100], "ONNX"),
-        ("teacher", "model.pkl", pickle.dumps(range(3)), "pickle"),
+        ("teacher", "model.pkl", pickle.dumps(range(3)), "potstill convert"),
         ("teacher", "bare.safetensors", samples.weights.read_bytes(), "architecture"),
     ]
     for role, name, content, cause in cases:
