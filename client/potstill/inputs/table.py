@@ -1,6 +1,7 @@
 """Named columns of numbers and categories."""
 
 import re
+import unicodedata
 from collections import Counter
 from functools import cached_property
 from typing import Literal
@@ -99,6 +100,10 @@ class TableInput(ColumnarInput):
             found[tensor.name] = strings, np.cumsum([0, *map(len, columns[:-1])])
         return found
 
+    @cached_property
+    def _takes_any_float(self) -> bool:
+        return all(each.dtype == self.row_dtype and each.takes_unknown for each in self.features)
+
     def _takes_unnamed(self) -> bool:
         return len(self.tensors) == 1
 
@@ -135,6 +140,11 @@ class TableInput(ColumnarInput):
 
     def _typed(self, rows: Array, first_row: int) -> Array:
         is_numeric = rows.dtype.kind in "iuf"
+        if is_numeric and self._takes_any_float:
+            with np.errstate(all="ignore"):
+                whole = rows.astype(self.row_dtype, order="C") + 0
+            if np.isfinite(whole).all():  # Nothing to check column by column, which is slow.
+                return whole
         block = Block([each if is_numeric else as_text(each) for each in rows.T], first_row)
         reading = Reading(self.columns or [str(at) for at in range(self.width)])
         typed = self._from_block(block, reading)
@@ -144,7 +154,7 @@ class TableInput(ColumnarInput):
 
 def _alias(category: str) -> str:
     """One spelling for what saving a file changes: ` a` and `a`, `1.0` and `1`, `TRUE`."""
-    category = category.strip()
+    category = " ".join(unicodedata.normalize("NFC", category).split())
     if category.lower() in ("true", "false"):
         return category.lower()
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", category)

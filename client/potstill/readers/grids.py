@@ -92,16 +92,13 @@ def _header(rows: list[list[str]], wanted: Sequence[str]) -> tuple[int, int]:
     best = (0, first)
     for at, cells in enumerate(rows):
         found = sum(map(bool, matches(wanted, cells)))
-        # A title, or a cell of data, may happen to spell one name. A header holds only names.
-        if found > best[0] and (at == first or found > 1 or (at > first and _are_words(cells))):
+        # A title, or a cell of data, may happen to spell one name.
+        under_titles = at >= first and all(_extent(above) < _extent(cells) for above in rows[:at])
+        if found > best[0] and (found > 1 or under_titles):
             best = (found, at)
         if best[0] == len(wanted):
             break
     return best
-
-
-def _are_words(cells: list[str]) -> bool:
-    return all(number(cell) is None for cell in cells if cell.strip())
 
 
 def _are_names(cells: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """A table from any source: named columns of cells that have not been given a type."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from potstill.readers.formats import listed
 Cells = Sequence[str] | Array
 """Text, or numbers where the source stores them as such. NaN is then an empty cell."""
 
-BLOCK_CELLS = 1 << 17
+BLOCK_CELLS = 1 << 18
 BLOCK_CHARACTERS = 1 << 24
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"})
 """How people write that there is no value, in lower case."""
@@ -102,7 +103,7 @@ def matches(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def _letters(name: str) -> str:

@@ -7,6 +7,7 @@ from math import ceil
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from potstill.readers.data_file import Array
 from potstill_engine.rows import Rows, pieces
@@ -19,6 +20,7 @@ _NEIGHBOURS = 10
 _MAX_POOL_ROWS = 16_384
 _MAX_POOL_BYTES = 16 << 20
 _SHARDS_A_POOL = 16
+_GROUP_SIZE = 32
 
 
 class Neighbourhood:
@@ -42,9 +44,22 @@ class Neighbourhood:
         for part in pieces(np.unique(indices[self._nearest[indices, 0] < 0]), 256):
             distances = torch.addmm(self._lengths, self._points[part], self._points.T, alpha=-2)
             distances[np.arange(len(part)), part] = torch.inf
-            self._nearest[part] = distances.topk(count, largest=False).indices.numpy()
+            self._nearest[part] = _smallest(distances, count).numpy()
         chosen: Array = self._nearest[indices, random.integers(count, size=len(indices))]
         return chosen
+
+
+def _smallest(distances: Tensor, count: int) -> Tensor:
+    """As `topk`, which is slow on long rows: those are first narrowed to their best groups."""
+    rows, width = distances.shape
+    groups = width // _GROUP_SIZE
+    if groups < 10 * count:
+        return distances.topk(count, largest=False).indices
+    grouped = distances[:, : groups * _GROUP_SIZE].view(rows, _GROUP_SIZE, groups)
+    best = grouped.amin(dim=1).topk(count, largest=False).indices
+    members = (best[:, :, None] + groups * torch.arange(_GROUP_SIZE)).flatten(1)
+    members = torch.cat([members, torch.arange(groups * _GROUP_SIZE, width).expand(rows, -1)], 1)
+    return members.gather(1, distances.gather(1, members).topk(count, largest=False).indices)
 
 
 def _by_range(rows: Array) -> Array:

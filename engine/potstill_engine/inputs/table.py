@@ -17,7 +17,7 @@ from potstill_engine.teachers import Teacher
 from potstill_engine.teachers.onnx import OnnxTeacher
 
 # For each unit of `difficulty`.
-_SYNTHETIC_ROWS = {"quick": 6_000, "standard": 30_000, "thorough": 120_000}
+_SYNTHETIC_ROWS = {"quick": 5_000, "standard": 15_000, "thorough": 60_000}
 # A row visits about this many nodes of a tree, where it would meet every weight of a network.
 _TREE_WORK = 200
 # A forest's votes are much softer than its accuracy warrants.
@@ -27,7 +27,7 @@ _CATEGORY_DISTANCE = 0.5
 _FAR_SHARE = 0.1
 _FAR_SWAPS = 0.4
 _NEAR_SWAPS = 0.5
-_JITTER = 0.5
+_JITTER = 0.35
 _RARE_SHARE = 0.05
 
 
@@ -106,7 +106,7 @@ class TableKind(InputKind):
 
 def difficulty(rows: int, outputs: int) -> float:
     """How much there is to learn, which grows with the rows and with the classes to tell apart."""
-    return sqrt(max(4, rows / 1250) * min(max(1, outputs - 1), 25))
+    return sqrt(max(4, rows / 1250)) * float(np.clip(outputs - 1, 1, 32) ** 0.6)
 
 
 def _rare(feature: Feature) -> Array:

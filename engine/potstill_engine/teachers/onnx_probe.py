@@ -19,7 +19,7 @@ from potstill_engine.teachers.onnx_file import OnnxFile, refusing
 from potstill_engine.teachers.onnx_trees import Ensemble
 
 _ENCODERS = {"CategoryMapper", "LabelEncoder", "OneHotEncoder"}
-_KEYS = ("cats_strings", "keys_strings", "keys_tensor", "cats_int64s", "keys_int64s", "keys_floats")
+_KEYS = ("cats_", "classes_", "keys_")
 _FREE_TEXT = {
     "RegexFullMatch",
     "StringConcat",
@@ -27,6 +27,7 @@ _FREE_TEXT = {
     "StringSplit",
     "TfIdfVectorizer",
 }
+_SUBGRAPHS = {"If", "Loop", "Scan"}
 _FIRST_MARK = 1_000_003
 _MAX_COLUMNS = 1_000_000
 # Probing columns one at a time costs the square of their number.
@@ -58,9 +59,8 @@ class Probe:
         return bool(tabular) or len(tensors) > 1 or tensors[0].dtype == STRING
 
     def table(self) -> TableInput:
-        if reading := sorted(self._operators & _FREE_TEXT):
-            message = f"The model reads free text (with {reading[0]}), and a table's strings must"
-            raise InputError("unsupported_teacher", f"{message} be categories.")
+        if self._operators & _FREE_TEXT:
+            raise _not_categories()
         tensors = self._tensors()
         dtypes = [tensor.dtype for tensor in tensors for _ in range(tensor.width)]
         features = []
@@ -70,6 +70,7 @@ class Probe:
             else:
                 codes = np.array(sorted(keys), np.float64)
                 features.append(Feature(dtype=dtype, codes=codes[np.isfinite(codes)].tolist()))
+        self._check_strings(tensors, features)
         is_named = len(tensors) == len(features) > 1
         columns = [tensor.name for tensor in tensors] if is_named else None
         return TableInput(tensors=tensors, features=features, columns=columns)
@@ -103,6 +104,15 @@ class Probe:
             for ensemble, features in self._tree_inputs(table, rows):
                 counts += ensemble.splits(features.reshape(len(rows), -1))
         return counts
+
+    def _check_strings(self, tensors: list[TensorInput], features: list[Feature]) -> None:
+        """Strings that are in no list are all fed as one, which is right only if none is read."""
+        read, remaining = {name for node in self._nodes for name in node.input}, iter(features)
+        for tensor in tensors:
+            listed = [next(remaining).categories for _ in range(tensor.width)]
+            is_read = tensor.name in read or self._operators & _SUBGRAPHS
+            if tensor.dtype == STRING and is_read and not any(listed):
+                raise _not_categories()
 
     def _misroutes(self, table: TableInput, row: Array) -> bool:
         """Whether a missing value reaches trees that give an answer without knowing of such."""
@@ -141,21 +151,17 @@ class Probe:
         for (_, part, known), values in zip(lookups, seen, strict=True):
             for value in values.ravel()[part].tolist():
                 if value in columns:
-                    keys[columns[value]].update(known)
+                    alike = (k for k in known if isinstance(k, str) == isinstance(value, str))
+                    keys[columns[value]].update(alike)
         return keys
 
     def _lookups(self) -> Iterator[tuple[str, slice, list[Any]]]:
         """Each tensor that is compared with listed values: its name, which part, and the values."""
         constants = {tensor.name: tensor for tensor in self._file.graph.initializer}
         for node in self._nodes:
-            attributes = {attribute.name: attribute for attribute in node.attribute}
-            if node.op_type in _ENCODERS:
-                key = next(name for name in _KEYS if name in attributes)
-                yield (
-                    node.input[0],
-                    slice(None),
-                    _listed(helper.get_attribute_value(attributes[key])),
-                )
+            for attribute in node.attribute:
+                if node.op_type in _ENCODERS and attribute.name.startswith(_KEYS):
+                    yield node.input[0], slice(None), _listed(helper.get_attribute_value(attribute))
             if node.op_type == "Equal":
                 for name, other in (node.input, node.input[::-1]):
                     if other in constants and constants[other].data_type == TensorProto.STRING:
@@ -191,6 +197,14 @@ class Probe:
                 )
             )
         return tensors
+
+
+def _not_categories() -> InputError:
+    return InputError(
+        "unsupported_teacher",
+        "The model reads strings as free text. A table's strings must be categories, which an "
+        "encoder such as `OneHotEncoder` or `OrdinalEncoder` lists.",
+    )
 
 
 def _plain_row(table: TableInput) -> Array:
