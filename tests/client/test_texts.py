@@ -2,7 +2,6 @@ import csv
 import gzip
 import io
 import json
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from potstill.limits import Limits
 from potstill.readers import texts
 from potstill.readers.data_file import DataFile
 from potstill.spec import DataOptions
+from tests.support.tables import written, zipped
 
 TEXTS = ["a fine film, really", 'she said "no"; twice', "NA", "café", "12"]
 LABELS = ["1", "0", "", "1", "0"]
@@ -28,18 +28,6 @@ def read(folder, content, name="data.csv", limits=None, **options):
     chunks = list(texts.read(file))
     labels = [label for chunk in chunks if chunk.labels is not None for label in chunk.labels]
     return np.concatenate([chunk.rows for chunk in chunks]).tolist(), labels
-
-
-def written(write, **options):
-    write(buffer := io.BytesIO(), **options)
-    return buffer.getvalue()
-
-
-def zipped(files):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 SAVED = {
@@ -79,6 +67,11 @@ def test_a_one_column_csv_has_a_header_and_keeps_its_commas(tmp_path):
 
 def test_the_only_text_column_is_taken(tmp_path):
     assert read(tmp_path, "n,utterance,mood\n1,hello,good\n", label="mood")[0] == [["hello"]]
+
+
+def test_a_row_that_spells_a_usual_name_is_not_the_header(tmp_path):
+    rows, _ = read(tmp_path, "phrase\nfirst\nmessage\nlast\n")
+    assert rows == [["first"], ["message"], ["last"]]
 
 
 def test_two_columns_are_pairs(tmp_path):
