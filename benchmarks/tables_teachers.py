@@ -29,6 +29,8 @@ class Work:
     train: Callable[[pd.DataFrame, pd.Series], onnx.ModelProto]
     family: str
     """AutoGluon's name for this kind of teacher."""
+    target_score: Callable[[float], float]
+    """What the student must reach at the default effort, given the teacher's score."""
     metric: str = "accuracy"
     hidden: list[int] | None = None
 
@@ -86,15 +88,24 @@ WORKS = {
         _given_split("letter"),
         _extra_trees,
         "XT",
+        lambda teacher: 0.973,
         hidden=[128, 128],
     ),
-    "adult": Work("Adult, boosted trees", "income", _given_split("adult"), _boosted_trees, "GBM"),
+    "adult": Work(
+        "Adult, boosted trees",
+        "income",
+        _given_split("adult"),
+        _boosted_trees,
+        "GBM",
+        lambda teacher: teacher - 0.005,
+    ),
     "california": Work(
         "California housing, boosted trees",
         "median_house_value",
         _housing_split,
         _boosted_trees,
         "GBM",
+        lambda teacher: teacher - 0.03,
         metric="r2",
     ),
 }
