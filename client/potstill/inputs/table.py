@@ -142,7 +142,7 @@ class TableInput(ColumnarInput):
         is_numeric = rows.dtype.kind in "iuf"
         if is_numeric and self._takes_any_float:
             with np.errstate(all="ignore"):
-                whole = rows.astype(self.row_dtype, order="C") + 0
+                whole: Array = rows.astype(self.row_dtype, order="C") + 0
             if np.isfinite(whole).all():  # Nothing to check column by column, which is slow.
                 return whole
         block = Block([each if is_numeric else as_text(each) for each in rows.T], first_row)

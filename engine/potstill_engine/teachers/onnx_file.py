@@ -174,7 +174,8 @@ class OnnxFile:
     def _check_domains(self) -> None:
         allowed = _STANDARD_DOMAINS | {function.domain for function in self.model.functions}
         for node in self._nodes:
-            if node.domain not in allowed or not node.output:
+            # Protobuf gives bytes for a name that is not valid UTF-8.
+            if node.domain not in allowed or not node.output or not isinstance(node.op_type, str):
                 raise InputError(
                     "unsupported_operator",
                     f"The operator {node.op_type} of domain {node.domain!r} is not standard ONNX. "
