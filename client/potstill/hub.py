@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx2
+
 from potstill.errors import InputError, PotstillError
 from potstill.spec import PretrainedStudent, Spec
 
@@ -48,7 +50,7 @@ def fetch(
     Raises `InputError` if there is no such model, and `HubUnavailable` if nothing answers.
     """
     import huggingface_hub
-    from huggingface_hub import errors, utils
+    from huggingface_hub import utils
 
     def download(patterns: list[str], at: str | None) -> Path:
         options = {"allow_patterns": patterns, "ignore_patterns": _OTHER_RUNTIMES}
@@ -63,7 +65,7 @@ def fetch(
         folder = download([*_DESCRIPTIONS, *_WEIGHTS[0], "*_Dense/model.safetensors"], revision)
         if not any(folder.glob(_WEIGHTS[0][0])):
             download([*_WEIGHTS[1], "*_Dense/pytorch_model.bin"], folder.name)
-    except (OSError, errors.HTTPError) as error:
+    except (OSError, httpx2.HTTPError) as error:
         answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         if getattr(answer, "status_code", None) in (401, 403, 404):
             wanted = f"{name} at revision {revision}" if revision else name

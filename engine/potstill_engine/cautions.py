@@ -54,6 +54,12 @@ def about_gain(evaluation: Evaluation) -> Iterator[Warning]:
             message=f"The student has {student.parameters:,} parameters and the teacher "
             f"{teacher.parameters:,}. Choose a smaller `student`, or ship the teacher.",
         )
+    if student.latency_ms * _WORTHWHILE_FACTOR > teacher.latency_ms:
+        yield Warning(
+            code="student_not_much_faster",
+            message=f"The student takes {student.latency_ms:.3g} ms for a row and the teacher "
+            f"{teacher.latency_ms:.3g} ms. If latency is the aim, choose a smaller `student`.",
+        )
 
 
 def about_files(*data_sets: DataSet) -> Iterator[Warning]:

@@ -7,6 +7,7 @@ import numpy as np
 from potstill.errors import InputError
 from potstill.inputs import Input
 from potstill.readers.data_file import Array, DataFile
+from potstill.readers.formats import listed
 from potstill_engine.job import Job
 from potstill_engine.rows import Rows, TextRows, fingerprints
 
@@ -54,7 +55,7 @@ def read(job: Job, role: str, model_input: Input) -> DataSet:
             raise InputError(
                 "unreadable_images",
                 f"{len(unreadable):,} of {files:,} files are not images that can be read, which "
-                f"is over {_MOST_UNREADABLE:.0%}: {', '.join(unreadable[:5])}. Remove or repair them.",
+                f"is over {_MOST_UNREADABLE:.0%}: {listed(unreadable)}. Remove or repair them.",
             )
     known = np.concatenate(labels) if labels else None
     return DataSet(role, rows, np.concatenate(prints), known, names, unreadable)

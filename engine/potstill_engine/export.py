@@ -25,7 +25,9 @@ from potstill_engine.trials import Trial
 _PARQUET_VALUES = 1 << 21
 
 
-def write_student(job: Job, trial: Trial, folder: Path, sample: Array, licence: str | None) -> ShippedStudent:
+def write_student(
+    job: Job, trial: Trial, folder: Path, sample: Array, licence: str | None
+) -> ShippedStudent:
     """Write the student's files, load them as a user would, and check them on `sample`."""
     student = trial.student.cpu()
     exported = student.export()

@@ -76,7 +76,9 @@ class Labeller:
         stored = path.read_bytes() if path.exists() else b""
         if xxh3_64_digest(stored[_CHECKSUM_BYTES:]) == stored[:_CHECKSUM_BYTES]:
             self.cached_rows += len(keys)
-            return np.frombuffer(stored, "<f4", offset=_CHECKSUM_BYTES).reshape(len(keys), -1).copy()
+            return (
+                np.frombuffer(stored, "<f4", offset=_CHECKSUM_BYTES).reshape(len(keys), -1).copy()
+            )
         with self._job.reading("teacher"):
             soft_labels = self._task.soft_labels(run()).astype("<f4")
         path.write_bytes(xxh3_64_digest(content := soft_labels.tobytes()) + content)
@@ -90,6 +92,10 @@ def choose_precision(
     """bf16 if it is faster here and agrees with `outputs`, the answers to `sample` in fp32."""
     if not (teacher.runs_in_bf16 and wants_bf16(job.spec.training, job.order.device)):
         return "fp32"
-    exact, fast = (torch.from_numpy(task.soft_labels(x)) for x in (outputs, teacher.run_bf16(sample)))
-    error, spread = (task.residuals(x, exact).norm() for x in (fast, exact.mean(0).expand_as(exact)))
+    exact, fast = (
+        torch.from_numpy(task.soft_labels(x)) for x in (outputs, teacher.run_bf16(sample))
+    )
+    error, spread = (
+        task.residuals(x, exact).norm() for x in (fast, exact.mean(0).expand_as(exact))
+    )
     return "bf16" if error <= _TOLERANCE * spread else "fp32"

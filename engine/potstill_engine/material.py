@@ -45,11 +45,8 @@ def within(split: Split, most: int | None) -> Split:
     """Part of `split`, where the effort has no use for more than `most` training rows."""
     if most is None or len(split.train) <= most:
         return split
-    share = most / len(split.train)
-    validation, held_out = (
-        part[: max(least, round(share * len(part)))]
-        for part, least in ((split.validation, 32), (split.held_out, 128))
-    )
+    # These cost as much to label as any others, and the held-out ones far more.
+    validation, held_out = split.validation[: most // 12], split.held_out[: max(128, most // 12)]
     return Split(train=split.train[-most:], validation=validation, held_out=held_out)
 
 

@@ -54,7 +54,7 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
         task = tasks.choose(spec, teacher, sample_outputs)
         student = kind.choose_student(job, task)
         students.check(student, kind.students, teacher, task, job)
-        parts = material.within(parts, kind.most_rows(spec.training.effort))
+        parts = material.within(parts, kind.most_rows(spec.training.effort, transfer.rows))
         labels = _labels(job, task, transfer)
         exam = evaluate.Exam(transfer, parts.held_out, labels)
         if spec.eval_set:
@@ -68,7 +68,9 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
         precision = choose_precision(job, teacher, task, sample, sample_outputs)
         labeller = Labeller(job, teacher, task, precision)
         exact = labeller if precision == "fp32" else Labeller(job, teacher, task, "fp32")
-        lessons = material.prepare(job, kind, (labeller, exact), transfer, labels, parts, task.width)
+        lessons = material.prepare(
+            job, kind, (labeller, exact), transfer, labels, parts, task.width
+        )
         soft_labels = SoftLabels(
             cached=labeller.cached_rows == labeller.rows,
             cached_rows=labeller.cached_rows,

@@ -9,6 +9,6 @@ def wants_bf16(training: Training, device: str) -> bool:
     if training.precision:
         return training.precision == "bf16"
     if device != "cpu":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return any(features.get(name) for name in ("amx_bf16", "avx512_bf16", "bf16"))

@@ -61,7 +61,7 @@ def test_fidelity_and_accuracy_are_those_of_the_exported_file(done):
         (done.report.teacher, models.outputs(TEACHER, UNSEEN)),
     ):
         assert figures.accuracy == pytest.approx(np.mean(logits.argmax(axis=1) == TRUTH))
-    assert done.warnings == set()
+    assert done.warnings <= {"student_not_much_faster"}  # So small a teacher is all overhead.
 
 
 def test_without_an_eval_set_the_figures_come_from_held_out_rows(tmp_path):

@@ -131,13 +131,25 @@ class Finished:
 
 
 def distill(
-    folder, model=None, data=None, eval_data=None, *, job=None, host=None, limits=None, **spec
+    folder,
+    model=None,
+    data=None,
+    eval_data=None,
+    *,
+    job=None,
+    host=None,
+    limits=None,
+    student_file=None,
+    **spec,
 ):
     """Run a job on whatever `save` takes. `spec` holds its fields. `job` reuses a job's folder."""
-    files = {
-        "teacher": save(folder, "model", onnx_model() if model is None else model),
-        "transfer_set": save(folder, "data", rows() if data is None else data),
-    }
+    files = {"transfer_set": save(folder, "data", rows() if data is None else data)}
+    if isinstance(model, str):
+        spec["teacher"] = {"hub": model}
+    else:
+        files["teacher"] = save(folder, "model", onnx_model() if model is None else model)
+    if student_file:
+        files["student"] = student_file
     if eval_data is not None:
         files["eval_set"] = save(folder, "eval_data", eval_data)
     job, host = job or Path(mkdtemp(dir=folder)), host or RecordingHost()

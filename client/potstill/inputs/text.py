@@ -12,6 +12,7 @@ from tokenizers import Encoding, Tokenizer
 
 from potstill.errors import InputError
 from potstill.inputs.base import ModelInput
+from potstill.readers import texts
 from potstill.readers.data_file import Array, Chunk, DataFile
 from potstill.readers.formats import damaged
 
@@ -65,8 +66,8 @@ class TextInput(ModelInput):
         return array
 
     def tokenize(self, rows: Array) -> list[Encoding]:
-        texts = rows[:, 0].tolist() if rows.shape[1] == 1 else list(map(tuple, rows))
-        encodings: list[Encoding] = self._tokenizer.encode_batch_fast(texts)
+        given = rows[:, 0].tolist() if rows.shape[1] == 1 else list(map(tuple, rows))
+        encodings: list[Encoding] = self._tokenizer.encode_batch_fast(given)
         return encodings
 
     def feed(self, rows: Array) -> dict[str, Array]:
@@ -90,8 +91,6 @@ class TextInput(ModelInput):
         return {name: named[name] for name in self.inputs}
 
     def _chunks(self, file: DataFile) -> Iterator[Chunk]:
-        from potstill.readers import texts
-
         if self.columns and not file.options.input:
             options = file.options.model_copy(update={"input": self.columns})
             chunks = texts.read(replace(file, options=options))

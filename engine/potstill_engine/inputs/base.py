@@ -31,7 +31,7 @@ class InputKind(ABC):
         self.student = job.spec.student or self.default_student
         return self.student
 
-    def most_rows(self, effort: Effort) -> int | None:
+    def most_rows(self, effort: Effort, rows: Rows) -> int | None:
         """How many real rows are worth labelling and training on, if not all."""
         return None
 

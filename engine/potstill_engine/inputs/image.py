@@ -41,6 +41,7 @@ def geometry(model_input: Input) -> tuple[int, int, int, bool]:
 
 class ImageKind(InputKind):
     default_student: StudentSpec = CnnStudent()
+    default_temperature = 4.0
 
     def __init__(self, teacher: Teacher) -> None:
         super().__init__(teacher)
@@ -57,11 +58,11 @@ class ImageKind(InputKind):
             self.default_student = PretrainedStudent()
         return super().choose_student(job, task)
 
-    def most_rows(self, effort: Effort) -> int | None:
+    def most_rows(self, effort: Effort, rows: Rows) -> int | None:
         if effort != "quick":
             return None
         fits_a_head = self.student.name == "pretrained"
-        return max(640, 30 * self._classes) if fits_a_head else max(2000, int(3e7 / self._pixels))
+        return max(640, 30 * self._classes) if fits_a_head else max(2000, int(5e7 / self._pixels))
 
     def synthetic_rows(self, effort: Effort, rows: Rows, training_rows: int) -> int:
         share = _PRETRAINED_SHARE if self.student.name == "pretrained" else _SYNTHETIC_SHARE
@@ -80,7 +81,9 @@ class ImageKind(InputKind):
             crop = _resized_crop if self._large else _shifted
             flips = random.random(count) < (0.5 if self._large else 0.1)
             cut = (crop(image, random) for image in images)
-            return torch.stack([x.flip(2) if flip else x for x, flip in zip(cut, flips, strict=True)])
+            return torch.stack(
+                [x.flip(2) if flip else x for x, flip in zip(cut, flips, strict=True)]
+            )
 
         def make(count: int, random: np.random.Generator) -> Array:
             made = views(count, random)

@@ -15,9 +15,9 @@ from potstill_engine.tasks import Task
 # Synthetic rows for each real one. A transformer already knows the language, so it needs fewer.
 _SYNTHETIC_SHARE = {"quick": 1, "standard": 16, "thorough": 64}
 _TRANSFORMER_SHARE = {"quick": 0, "standard": 4, "thorough": 16}
-# The most that labelling them may cost, in multiplications.
-_MAX_WORK = {"quick": 2e12, "standard": 6e13, "thorough": 3e14}
-_QUICK_ROWS = 20_000
+# The most that labelling may cost, in multiplications.
+_MAX_WORK = {"quick": 4e12, "standard": 6e13, "thorough": 3e14}
+_QUICK_ROWS = (1_000, 20_000)
 _SHARD_BYTES = 1 << 18
 _BYTES_A_TOKEN = 4.5
 _VOCABULARY_ROWS = 4096
@@ -36,8 +36,10 @@ class TextKind(InputKind):
             self.default_student = PretrainedStudent()
         return super().choose_student(job, task)
 
-    def most_rows(self, effort: Effort) -> int | None:
-        return _QUICK_ROWS if effort == "quick" else None
+    def most_rows(self, effort: Effort, rows: Rows) -> int | None:
+        if effort != "quick":
+            return None
+        return int(np.clip(_MAX_WORK[effort] / self._work(rows.row_bytes), *_QUICK_ROWS))
 
     def shard_rows(self, rows: Rows) -> int:
         # Fixed once known, since synthetic rows change the mean length.
@@ -48,9 +50,10 @@ class TextKind(InputKind):
     def synthetic_rows(self, effort: Effort, rows: Rows, training_rows: int) -> int:
         light = self.student.name in ("text_cnn", "static")
         share = (_SYNTHETIC_SHARE if light else _TRANSFORMER_SHARE)[effort]
-        # They are about half as long as real rows.
-        tokens = min(rows.row_bytes / _BYTES_A_TOKEN / 2 + 2, 512)
-        affordable = _MAX_WORK[effort] / (tokens * (self.teacher.work or self.teacher.parameters))
+        budget = _MAX_WORK[effort]
+        if effort == "quick":  # Real rows come first.
+            budget = max(0, budget - training_rows * self._work(rows.row_bytes))
+        affordable = budget // self._work(rows.row_bytes / 2)  # They are about half as long.
         wanted, shard = min(share * training_rows, affordable), self.shard_rows(rows)
         return ceil(wanted) if wanted < shard else round(wanted / shard) * shard
 
@@ -71,6 +74,10 @@ class TextKind(InputKind):
             return np.array(made, object).reshape(chosen.shape)
 
         return make
+
+    def _work(self, row_bytes: float) -> float:
+        tokens = min(row_bytes / _BYTES_A_TOKEN + 2, 512)
+        return tokens * (self.teacher.work or self.teacher.parameters)
 
 
 def _words(text: str) -> tuple[list[str], str]:

@@ -11,7 +11,11 @@ from potstill_engine.methods.logits import Logits
 
 __all__ = ["Batch", "Method", "Setting", "build"]
 
-_METHODS: dict[str, Callable[[Any, Setting], Method]] = {"cosine": Cosine, "kd": Kd, "logits": Logits}
+_METHODS: dict[str, Callable[[Any, Setting], Method]] = {
+    "cosine": Cosine,
+    "kd": Kd,
+    "logits": Logits,
+}
 
 
 def build(spec: MethodSpec, setting: Setting) -> Method:

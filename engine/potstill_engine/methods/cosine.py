@@ -21,4 +21,5 @@ class Cosine(Method):
         cosine = functional.cosine_similarity(outputs, batch.soft_labels)
         # Lengths count in a dot product. Where both have length 1, this term is 0.
         ours, theirs = (x.norm(dim=1).clamp(min=1e-9).log() for x in (outputs, batch.soft_labels))
-        return (1 - cosine + _LENGTH_WEIGHT * (ours - theirs).square()).mean()
+        losses: Tensor = 1 - cosine + _LENGTH_WEIGHT * (ours - theirs).square()
+        return losses.mean()

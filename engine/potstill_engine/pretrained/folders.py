@@ -73,7 +73,9 @@ class Folder:
 
     def licence(self) -> str | None:
         """As the model card declares it."""
-        card = (self.path / "README.md").read_text("utf-8", "replace") if self.has("README.md") else ""
+        card = (
+            (self.path / "README.md").read_text("utf-8", "replace") if self.has("README.md") else ""
+        )
         found = re.search(r"^license:[\s'\"-]*([\w.-]{1,100})", card.partition("\n---")[0], re.M)
         return found[1] if found else None
 

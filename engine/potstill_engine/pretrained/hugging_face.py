@@ -94,11 +94,12 @@ def build(
         for name in missing
         if (whole or name.startswith(body)) and not (optional_pooler and "pooler." in name)
     ]
+    needed += sorted(name for name in found["unexpected_keys"] if whole and ".layer." in name)
     if needed:
         raise InputError(
             "missing_weights",
-            f"The weights do not fit {CONFIG}: {len(needed)} are missing or of another shape, "
-            f"such as {needed[0]}. Save the whole trained model with `save_pretrained`.",
+            f"The weights do not fit {CONFIG}: {len(needed)} are missing, left over or of "
+            f"another shape, such as {needed[0]}. Save the whole model with `save_pretrained`.",
         )
     return model.eval()
 

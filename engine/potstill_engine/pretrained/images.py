@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import timm
-import timm.data
 import torch
 import torchvision
+from timm.data.imagenet_info import ImageNetInfo
 from torch import Tensor, nn
 
 from potstill.errors import InputError
@@ -102,7 +102,9 @@ def _filled(
             expected = make(classes).state_dict()
     expected = {n: t for n, t in expected.items() if n in weights or "num_batches" not in n}
     odd = sorted(expected.keys() ^ weights.keys())
-    odd += [name for name in expected if name in weights and expected[name].shape != weights[name].shape]
+    odd += [
+        name for name in expected if name in weights and expected[name].shape != weights[name].shape
+    ]
     if odd:
         raise InputError(
             "wrong_architecture",
@@ -117,4 +119,4 @@ def _filled(
 
 def _imagenet_names(classes: int) -> list[str] | None:
     """WordNet ids, as ImageNet's folders are named."""
-    return timm.data.ImageNetInfo().label_names() if classes == _IMAGENET_CLASSES else None
+    return ImageNetInfo().label_names() if classes == _IMAGENET_CLASSES else None

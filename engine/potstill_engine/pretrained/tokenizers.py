@@ -58,7 +58,9 @@ def read(folder: Folder, config: Any) -> Any:
             copy, config=config, local_files_only=True, trust_remote_code=False
         )
     if len(tokenizer) > config.vocab_size:
-        message = f"The tokenizer has {len(tokenizer):,} tokens and the model {config.vocab_size:,}."
+        message = (
+            f"The tokenizer has {len(tokenizer):,} tokens and the model {config.vocab_size:,}."
+        )
         raise InputError("wrong_tokenizer", f"{message} Save the one that it was trained with.")
     return tokenizer
 

@@ -54,7 +54,11 @@ def _processor(folder: Folder, config: Any) -> ImageInput:
     if family is None:
         raise ValueError(f"its image processor, {named}, is not one of {', '.join(_PROCESSORS)}")
     known = ("size", "crop_size", "crop_pct", "resample", "rescale_factor")
-    kept = {k: v for k, v in saved.items() if k in known or k.startswith(("do_", "image_mean", "image_std"))}
+    kept = {
+        k: v
+        for k, v in saved.items()
+        if k in known or k.startswith(("do_", "image_mean", "image_std"))
+    }
     processor = getattr(transformers, f"{family}ImageProcessor")(**kept)
 
     side = processor.size.shortest_edge

@@ -25,7 +25,9 @@ _STUDENTS = {
 }
 
 
-def check(spec: StudentSpec, fitting: Sequence[str], teacher: Teacher, task: Task, job: Job) -> None:
+def check(
+    spec: StudentSpec, fitting: Sequence[str], teacher: Teacher, task: Task, job: Job
+) -> None:
     """Refuse a student that cannot work. `fitting` names those that take the teacher's input."""
     if spec.name not in fitting:
         message = f"`{spec.name}` cannot take this teacher's input. Choose {', '.join(fitting)}."

@@ -19,12 +19,9 @@ from potstill_engine.students.pixels import PixelStudent
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 
-import os, json
-X = json.loads(os.environ.get("X", "{}"))
-
 # For about ten thousand real rows. More rows get more steps, by their square root.
-_STEPS = {"quick": 300, "standard": 2500, "thorough": 10_000}
-_BATCH_ROWS = X.get("bs", 128)
+_STEPS = {"quick": 500, "standard": 2500, "thorough": 10_000}
+_BATCH_ROWS = 128
 _LAST_SIDE = 4
 _STRIDED_SIDE = 64
 _MOST_PARAMETERS = 1_000_000
@@ -36,7 +33,7 @@ class _Convolution(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         # As a matrix, which the optimiser preconditions.
-        self.weight = nn.Parameter(torch.randn(outputs, 9 * inputs) / sqrt(9 * inputs) * X.get("init", 1))
+        self.weight = nn.Parameter(torch.randn(outputs, 9 * inputs) / sqrt(9 * inputs))
         self.norm = nn.BatchNorm2d(outputs)
         self.stride = stride
 
@@ -89,12 +86,12 @@ class Cnn(PixelStudent):
     def recipe(self, effort: Effort) -> Recipe:
         rows = len(self.brief.material.split.train)
         return Recipe(
-            steps=X.get("steps", round(_STEPS[effort] * sqrt(max(0.3, rows / 10_000)))),
+            steps=round(_STEPS[effort] * sqrt(max(0.3, rows / 10_000))),
             batch_size=_BATCH_ROWS,
-            learning_rate=X.get("lr", 0.02),
-            precondition=X.get("soap", True),
-            weight_decay=X.get("wd", 0.01),
-            bf16=X.get("bf16", True),
+            learning_rate=0.03,
+            precondition=True,
+            weight_decay=0.01,
+            bf16=self.parameter_count() > 100_000,
         )
 
     def export(self) -> Exported:
@@ -107,7 +104,9 @@ class Cnn(PixelStudent):
             value = graph.op("Transpose", value, perm=[0, 3, 1, 2])
         value = graph.op("Add", graph.op("Mul", value, self.gain), self.offset)
         weights = {"gain": self.gain, "offset": self.offset} | self.head.weights()
-        for number, (layer, (*_, stride, pools)) in enumerate(zip(self.layers, self._plan, strict=True)):
+        for number, (layer, (*_, stride, pools)) in enumerate(
+            zip(self.layers, self._plan, strict=True)
+        ):
             assert isinstance(layer, _Convolution)
             kernel, bias = (tensor.detach() for tensor in layer.folded())
             weights |= {f"layers.{number}.weight": kernel, f"layers.{number}.bias": bias}

@@ -29,7 +29,9 @@ class Head(nn.Module):
         super().__init__()
         material, self._task = brief.material, brief.task
         self.linear = nn.Linear(features, brief.task.width)
-        scaling = brief.task.output_scaling(material.soft_labels[material.split.train[:_SAMPLE_ROWS]])
+        scaling = brief.task.output_scaling(
+            material.soft_labels[material.split.train[:_SAMPLE_ROWS]]
+        )
         for name, values in zip(("centre", "scale"), scaling, strict=True):
             self.register_buffer(name, torch.from_numpy(values).float())
 
@@ -73,7 +75,8 @@ def fit(student: Student, head: nn.Linear, brief: Brief, batch_rows: int) -> Non
     split, task = brief.material.split, brief.task
     task.output_scaling(brief.material.soft_labels[split.train[:_SAMPLE_ROWS]])
     sample = split.train[: max(_SAMPLE_ROWS, 20 * task.width)]
-    features, targets = map(torch.cat, zip(*_features(student, head, brief, sample, batch_rows)))
+    batches = _features(student, head, brief, sample, batch_rows)
+    features, targets = map(torch.cat, zip(*batches, strict=True))
     targets = task.centred(targets)
     centre, mean = features.mean(dim=0), targets.mean(dim=0)
     features, targets = features - centre, targets - mean

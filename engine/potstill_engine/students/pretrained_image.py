@@ -2,9 +2,8 @@
 
 from math import ceil
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from potstill import hub
@@ -20,9 +19,6 @@ from potstill_engine.students.base import Brief, Exported
 from potstill_engine.students.pixels import PixelStudent
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
-
-import os, json
-X = json.loads(os.environ.get("X", "{}"))
 
 # At `quick` only the last layer is fitted.
 _EPOCHS = {"quick": 0, "standard": 2, "thorough": 4}
@@ -68,10 +64,10 @@ class PretrainedImage(PixelStudent):
         material = self.brief.material
         rows = len(material.split.train) + len(material.synthetic)
         return Recipe(
-            steps=X.get("steps", max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS))),
+            steps=max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS)),
             batch_size=_BATCH_ROWS,
-            learning_rate=X.get("lr", 1e-4),
-            bf16=X.get("bf16", True),
+            learning_rate=1e-4,
+            bf16=True,
             clip=1,
             starts_fitted=True,
         )
@@ -94,5 +90,7 @@ class PretrainedImage(PixelStudent):
 def _load(spec: PretrainedStudent, job: Job) -> tuple[ImageModel, PretrainedStudent]:
     with folders.student(job, spec, hub.SMALL_IMAGE_MODEL) as (folder, pinned):
         if not folder.holds_image_model():
-            raise InputError("wrong_student", "This is not an image model from timm or transformers.")
+            raise InputError(
+                "wrong_student", "This is not an image model from timm or transformers."
+            )
         return images.from_folder(folder, job.order.limits), pinned

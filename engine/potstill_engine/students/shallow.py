@@ -37,7 +37,9 @@ class Shallow(TransformerStudent):
             config.update(head_settings(brief.task))
         kept = type(whole.transformer)(config)
         own, theirs = kept.state_dict(), whole.transformer.state_dict()
-        kept.load_state_dict({n: t for n, t in theirs.items() if n in own and own[n].shape == t.shape}, strict=False)
+        kept.load_state_dict(
+            {n: t for n, t in theirs.items() if n in own and own[n].shape == t.shape}, strict=False
+        )
         model = TextModel(kept, copy.deepcopy(whole.pooling))
         super().__init__(brief, replace(brief.teacher.loaded, model=model))
         self.spec = ShallowStudent(layers=layers)

@@ -16,14 +16,11 @@ from potstill_engine.students import tokens
 from potstill_engine.students.base import Brief, Exported
 from potstill_engine.students.heads import Head
 
-import os, json
-X = json.loads(os.environ.get("X", "{}"))
-
 _EPOCHS = {"quick": 3, "standard": 3, "thorough": 4}
 _LEAST_STEPS = {"quick": 200, "standard": 1000, "thorough": 3000}
 _ASKED_TOKENS = {"quick": 32_768, "standard": 131_072, "thorough": 262_144}
 _BATCH_ROWS = 512
-_SMOOTHING = X.get("sif", 1e-3)
+_SMOOTHING = 1e-3
 
 
 class Static(tokens.TokenStudent):
@@ -32,7 +29,9 @@ class Static(tokens.TokenStudent):
         inputs = {"inputs": ["input_ids", "attention_mask"]}
         super().__init__(brief, brief.teacher.input.model_copy(update=inputs))
         counts = self.token_counts()
-        affordable = (brief.teacher.parameters // 4 - brief.task.width) // (len(counts) + brief.task.width)
+        affordable = (brief.teacher.parameters // 4 - brief.task.width) // (
+            len(counts) + brief.task.width
+        )
         width = spec.width or max(4, min(affordable, max(16, brief.task.width)) // 4 * 4)
         self.spec = StaticStudent(width=width)
         brief.limits.enforce("max_parameters", len(counts) * width, "The student has {} parameters")
@@ -48,7 +47,11 @@ class Static(tokens.TokenStudent):
     def forward(self, packed: Tensor) -> Tensor:
         inputs = tokens.unpacked(packed)
         ids, real = inputs["input_ids"], inputs["attention_mask"]
-        weights = functional.embedding(ids, self.log_weights[:, None])[..., 0].exp() * real / real.sum(dim=1, keepdim=True).clamp(min=1).sqrt()
+        weights = (
+            functional.embedding(ids, self.log_weights[:, None])[..., 0].exp()
+            * real
+            / real.sum(dim=1, keepdim=True).clamp(min=1).sqrt()
+        )
         pooled = functional.embedding_bag(ids, self.tokens, mode="sum", per_sample_weights=weights)
         outputs: Tensor = self.head(pooled)
         return outputs
@@ -60,7 +63,7 @@ class Static(tokens.TokenStudent):
         material = self.brief.material
         rows = len(material.split.train) + len(material.synthetic)
         steps = max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS))
-        return Recipe(X.get("steps", steps), _BATCH_ROWS, learning_rate=X.get("lr", 0.02), starts_fitted=True)
+        return Recipe(steps, _BATCH_ROWS, learning_rate=0.02, starts_fitted=True)
 
     def export(self) -> Exported:
         graph = Graph()
@@ -84,8 +87,8 @@ class Static(tokens.TokenStudent):
         answers = self.brief.task.centred(answers)
         answers = (answers - answers.mean(dim=0)) / self.head.scale
         axes = tokens.principal_axes(answers, self.tokens.shape[1])
-        gain = X.get("gain", 1)
-        self.tokens.copy_(answers @ axes * X.get("a", 1) / gain)
+        # Small, so that the optimiser's steps of fixed size can move them far.
+        self.tokens.copy_(0.3 * answers @ axes)
         unused = ~axes.any(dim=0)
-        self.head.linear.weight.copy_(torch.where(unused, self.head.linear.weight, axes * gain))
+        self.head.linear.weight.copy_(torch.where(unused, self.head.linear.weight, axes))
         self.head.linear.bias.zero_()

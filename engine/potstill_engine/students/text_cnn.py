@@ -16,15 +16,12 @@ from potstill_engine.students import tokens
 from potstill_engine.students.base import Brief, Exported
 from potstill_engine.students.heads import Head
 
-import os, json
-X = json.loads(os.environ.get("X", "{}"))
-
 _EPOCHS = {"quick": 3, "standard": 3, "thorough": 4}
-_LEAST_STEPS = {"quick": 300, "standard": 1500, "thorough": 4000}
-_ASKED_TOKENS = {"quick": 12_288, "standard": 32_768, "thorough": 65_536}
+_LEAST_STEPS = {"quick": 200, "standard": 1500, "thorough": 4000}
+_ASKED_TOKENS = {"quick": 6_144, "standard": 32_768, "thorough": 65_536}
 _BATCH_ROWS = 128
-_DILATIONS = X.get("dil", (1, 2, 4))
-_DROPOUT = X.get("drop", 0.1)
+_DILATIONS = (1, 2, 4)
+_DROPOUT = 0.1
 
 
 class TextCnn(tokens.TokenStudent):
@@ -33,7 +30,7 @@ class TextCnn(tokens.TokenStudent):
         super().__init__(brief, tokens.narrowed(brief.teacher.input))
         vocabulary = self.input.tokenizer.get_vocab_size()
         width = spec.width or int(np.clip(brief.teacher.parameters // (6 * vocabulary), 4, 32))
-        channels = X.get("ch", 3 * width)
+        channels = 3 * width
         self.spec = TextCnnStudent(width=width)
         size = vocabulary * width + 3 * len(_DILATIONS) * channels**2
         brief.limits.enforce("max_parameters", size, "The student has about {} parameters")
@@ -48,7 +45,7 @@ class TextCnn(tokens.TokenStudent):
     def forward(self, packed: Tensor) -> Tensor:
         inputs = tokens.unpacked(packed)
         real = inputs["attention_mask"][..., None].float()
-        values = functional.embedding(inputs["input_ids"], self.tokens) * X.get("es", 1)
+        values = functional.embedding(inputs["input_ids"], self.tokens)
         if self.second is not None:
             values = values + inputs["token_type_ids"][..., None] * self.second
         values = functional.dropout(values, _DROPOUT, self.training) * real
@@ -65,7 +62,7 @@ class TextCnn(tokens.TokenStudent):
         material = self.brief.material
         rows = len(material.split.train) + len(material.synthetic)
         steps = max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS))
-        return Recipe(X.get("steps", steps), _BATCH_ROWS, learning_rate=X.get("lr", 0.004), precondition=X.get("soap", True), weight_decay=X.get("wd", 0))
+        return Recipe(steps, _BATCH_ROWS, learning_rate=0.004, precondition=True)
 
     def export(self) -> Exported:
         graph = Graph()
@@ -75,7 +72,7 @@ class TextCnn(tokens.TokenStudent):
             return graph.op("Unsqueeze", graph.op("Cast", inputs[name], to=TensorProto.FLOAT), [1])
 
         real = as_column("attention_mask")
-        values = graph.op("Gather", self.tokens * X.get("es", 1), inputs["input_ids"])
+        values = graph.op("Gather", self.tokens, inputs["input_ids"])
         values = graph.op("Transpose", values, perm=[0, 2, 1])
         if self.second is not None:
             shift = graph.op("Mul", as_column("token_type_ids"), self.second[:, None])
@@ -105,15 +102,18 @@ class TextCnn(tokens.TokenStudent):
         These also carry what it knows about words that the transfer set never uses.
         """
         counts, vectors = self.token_counts(), self.brief.teacher.token_vectors
-        asked = X.get("asked", _ASKED_TOKENS[self.brief.job.spec.training.effort])
+        asked = _ASKED_TOKENS[self.brief.job.spec.training.effort]
         answers = tokens.single_token_answers(self.brief, counts, asked)
         if answers is None or vectors is None:
             return torch.randn(len(counts), width) / 4
         answers = self.brief.task.centred(answers)
         told = max(1, min(width // 2, answers.shape[1] - 1))
         parts = []
-        for values, count, size in ((answers, told, X.get("as", 1)), (vectors[: len(counts)].cpu(), width - told, X.get("vs", 0.5))):
+        for values, count, size in (
+            (answers, told, 1),
+            (vectors[: len(counts)].cpu(), width - told, 0.25),
+        ):
             values = values - values.mean(dim=0)
             main = values @ tokens.principal_axes(values, count)
             parts.append(main * size / main.square().mean().sqrt().clamp(min=1e-9))
-        return torch.cat(parts, dim=1) / X.get("es", 1)
+        return torch.cat(parts, dim=1)

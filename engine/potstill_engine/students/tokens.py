@@ -89,7 +89,9 @@ def single_token_answers(brief: Brief, counts: Array, most: int) -> Tensor | Non
     known = vectors[asked] - centre
     gram = known.T @ known
     gram.diagonal().add_(0.1 * gram.diagonal().mean())
-    estimates: Tensor = mean + (vectors - centre) @ torch.linalg.solve(gram, known.T @ (answers - mean))
+    estimates: Tensor = mean + (vectors - centre) @ torch.linalg.solve(
+        gram, known.T @ (answers - mean)
+    )
     estimates[asked] = answers
     return estimates
 

@@ -25,7 +25,7 @@ class _Named(nn.Module):
 def to_onnx(
     model: nn.Module, example: Mapping[str, Tensor], output: str, free_axes: list[str]
 ) -> bytes:
-    """`model` takes one input, or several by name. Their first axes are free, and named `free_axes`."""
+    """`model` takes one input, or several by name. `free_axes` names their first axes."""
     for library in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -1,5 +1,6 @@
 """What students built on a transformer share."""
 
+import json
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,12 +17,9 @@ from potstill_engine.students import heads, tokens, traced
 from potstill_engine.students.base import Brief, Exported
 from potstill_engine.tasks import Task
 
-import os, json
-X = json.loads(os.environ.get("X", "{}"))
-
 _EPOCHS = {"quick": 1, "standard": 1.5, "thorough": 2}
 _LEAST_STEPS = {"quick": 50, "standard": 300, "thorough": 1000}
-_BATCH_ROWS = X.get("bs", 64)
+_BATCH_ROWS = 64
 
 
 def head_settings(task: Task) -> dict[str, Any]:
@@ -47,7 +45,7 @@ class TransformerStudent(tokens.TokenStudent):
 
     def train(self, mode: bool = True) -> "TransformerStudent":
         """Never with dropout: matching a teacher on varied rows regularises enough."""
-        return super().train(X.get("drop", False) and mode)
+        return super().train(False)
 
     def forward(self, packed: Tensor) -> Tensor:
         outputs: Tensor = self.model(**self._inputs(packed))
@@ -57,9 +55,9 @@ class TransformerStudent(tokens.TokenStudent):
         material = self.brief.material
         rows = len(material.split.train) + len(material.synthetic)
         return Recipe(
-            steps=X.get("steps", max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS))),
+            steps=max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS)),
             batch_size=_BATCH_ROWS,
-            learning_rate=min(2e-3, X.get("lr", 0.1) / self.model.transformer.config.hidden_size),
+            learning_rate=min(2e-3, 0.1 / self.model.transformer.config.hidden_size),
             bf16=True,
             clip=1,
             starts_fitted=True,
@@ -67,7 +65,9 @@ class TransformerStudent(tokens.TokenStudent):
 
     def export(self) -> Exported:
         transformer, pooling = self.model.transformer, self.model.pooling
-        example = self._inputs(torch.tensor([[5, 6, 7, 8, 9], [5, 6, 7, -1, -1], [5, 6, -1, -1, -1]]))
+        example = self._inputs(
+            torch.tensor([[5, 6, 7, 8, 9], [5, 6, 7, -1, -1], [5, 6, -1, -1, -1]])
+        )
         onnx = traced.to_onnx(self.model, example, self.brief.task.output_name, ["batch", "tokens"])
         weights = {name: tensor.clone() for name, tensor in transformer.state_dict().items()}
         architecture = {**self.spec.model_dump(exclude_none=True, exclude={"file"})}
@@ -75,7 +75,9 @@ class TransformerStudent(tokens.TokenStudent):
         if pooling is not None:
             weights |= pooling.state_dict(prefix="pooling.")
             architecture |= pooling.describe()
-        return Exported(onnx, weights, architecture, self.input, self._library_files() | self.files())
+        return Exported(
+            onnx, weights, architecture, self.input, self._library_files() | self.files()
+        )
 
     def _inputs(self, packed: Tensor) -> dict[str, Tensor]:
         named = tokens.unpacked(packed, self.input.pad_id)
@@ -90,4 +92,7 @@ class TransformerStudent(tokens.TokenStudent):
         with TemporaryDirectory() as folder:
             self._tokenizer.save_pretrained(folder)
             settings = Path(folder, "tokenizer_config.json").read_bytes()
-        return {"config.json": json.dumps(config, indent=2).encode(), "tokenizer_config.json": settings}
+        return {
+            "config.json": json.dumps(config, indent=2).encode(),
+            "tokenizer_config.json": settings,
+        }

@@ -11,7 +11,11 @@ from potstill_engine.teachers import Teacher
 
 __all__ = ["Task", "choose"]
 
-_TASKS: dict[TaskName, type[Task]] = {"classification": Classification, "regression": Regression, "embedding": Embedding}
+_TASKS: dict[TaskName, type[Task]] = {
+    "classification": Classification,
+    "regression": Regression,
+    "embedding": Embedding,
+}
 
 
 def choose(spec: Spec, teacher: Teacher, outputs: Array) -> Task:

@@ -44,7 +44,7 @@ def _state_dict(path: Path, job: Job) -> Teacher:
             "missing_architecture",
             "These are weights without a model. Set `teacher.architecture`, such as "
             '{"name": "mlp", "activation": "relu"} or {"name": "timm:resnet18"}, '
-            'or export the model to ONNX.',
+            "or export the model to ONNX.",
             "architecture",
         )
     if spec.output:
@@ -96,7 +96,9 @@ def _archive(path: Path, job: Job) -> Teacher:
             raise InputError("ambiguous_teacher", f"The archive holds {names}. Send one model.")
         if models and models[0].is_file() and identify(models[0]) != "zip":
             return _load(models[0], job)
-    raise InputError("unsupported_teacher", "The archive holds no model folder, ONNX file or state dict.")
+    raise InputError(
+        "unsupported_teacher", "The archive holds no model folder, ONNX file or state dict."
+    )
 
 
 def _data(path: Path, job: Job) -> Teacher:

@@ -12,7 +12,7 @@ class ImageTeacher(ModuleTeacher):
     sample_rows = 24
 
     def __init__(self, loaded: ImageModel, job: Job) -> None:
-        module = loaded.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module = loaded.model.to(memory_format=torch.channels_last)
         super().__init__(module, job)
         self.input = loaded.input
         self.class_names = loaded.class_names

@@ -26,7 +26,9 @@ def applied(model_input: Input, options: Preprocess | None) -> Input:
 
 def _as_image(array: ArrayInput, options: Preprocess) -> ImageInput:
     first = array.shape[0] in (1, 3)
-    channels, sides = (array.shape[0], array.shape[1:]) if first else (array.shape[2], array.shape[:2])
+    channels, sides = (
+        (array.shape[0], array.shape[1:]) if first else (array.shape[2], array.shape[:2])
+    )
     size = _size(options) or sides
     if None in size:
         raise _refused("The model takes images of any size, so give `size`")
@@ -66,4 +68,6 @@ def _checked(scaling: PixelScaling, channels: int) -> PixelScaling:
 
 
 def _refused(reason: str) -> InputError:
-    return InputError("wrong_preprocess", f"`teacher.preprocess` does not fit. {reason}.", "preprocess")
+    return InputError(
+        "wrong_preprocess", f"`teacher.preprocess` does not fit. {reason}.", "preprocess"
+    )

@@ -54,7 +54,9 @@ class TextTeacher(ModuleTeacher):
         # Any word gives the special tokens that stand around a text.
         frame = self.input.tokenizer.encode("a")
         place = frame.special_tokens_mask.index(0)
-        kept = [at for at, special in enumerate(frame.special_tokens_mask) if special or at == place]
+        kept = [
+            at for at, special in enumerate(frame.special_tokens_mask) if special or at == place
+        ]
         outputs = []
         for some in pieces(ids, _TOKENS_A_BATCH):
             tokens = np.tile(np.array(frame.ids)[kept], (len(some), 1))
