@@ -6,8 +6,10 @@ import numpy as np
 
 from potstill.errors import InputError
 from potstill.inputs import Input
+from potstill.inputs.pixels import is_image
 from potstill.readers.data_file import Array, DataFile
 from potstill.readers.formats import listed
+from potstill.readers.images import holds_images
 from potstill_engine.job import Job
 from potstill_engine.rows import Rows, TextRows, fingerprints
 
@@ -41,6 +43,13 @@ def read(job: Job, role: str, model_input: Input) -> DataSet:
         file = DataFile(
             path, scratch, options, order.limits, order.inputs[role].filename, order.threads
         )
+        if model_input.kind == "array" and is_image(model_input.shape) and holds_images(file):
+            raise InputError(
+                "missing_preprocess",
+                "These are image files, and the teacher's file does not say how it wants their "
+                'pixels scaled. Set `teacher.preprocess`, such as {"scale": 255} for 0 to 1, with '
+                "`mean` and `std` if it was trained with them.",
+            )
         for chunk in model_input.read(file):
             if options.label_folders and chunk.names is None:
                 message = "`label_folders` applies only to an archive of images."

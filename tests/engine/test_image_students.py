@@ -48,19 +48,20 @@ def test_each_synthetic_view_has_the_teachers_answer_to_that_view(tmp_path, monk
 
 
 def test_a_pretrained_student_is_useful_before_any_step(tmp_path):
-    student = text.zipped(images.timm_folder(tmp_path, classes=4)[1])
+    # The teacher's own layers, so that a new head can match it exactly.
+    student = text.zipped(images.timm_folder(tmp_path)[1])
     done = models.distill(
         tmp_path,
-        images.onnx_convnet(),
+        student,
         PICTURES,
         UNSEEN,
-        teacher=SCALED,
         student={"name": "pretrained"},
         student_file=student,
-        training={"effort": "quick"},
+        training={"effort": "quick", "precision": "fp32"},
     )
     assert done.report.training.steps == 0
-    assert done.report.fidelity.agreement > 0.55
+    answers = done.soft_labels() - done.soft_labels().mean(axis=1, keepdims=True)
+    assert np.abs(done.student.predict(PICTURES) - answers).mean() < 0.2 * answers.std(0).mean()
     assert str(tmp_path).encode() not in done.onnx and b"site-packages" not in done.onnx
 
 

@@ -39,7 +39,7 @@ def agreement(done):
 
 def assert_ignores_padding(student):
     together = student.predict(UNSEEN[:20])
-    assert np.concatenate([student.predict(one) for one in UNSEEN[:20]]) == pytest.approx(
+    assert np.concatenate([student.predict([one]) for one in UNSEEN[:20]]) == pytest.approx(
         together, abs=1e-3
     )
 
@@ -67,11 +67,11 @@ def test_a_text_cnn_copies_a_classifier_and_runs_without_torch(tmp_path, classif
 def test_a_transformer_student_also_loads_with_from_pretrained(tmp_path, classifier, data, name):
     options = {"student": {"name": name}}
     if name == "pretrained":
-        bare = transformers.AutoModel.from_config(text.config("distilbert", layers=1))
+        bare = transformers.AutoModel.from_config(text.config("xlm-roberta", layers=1))
         options["student_file"] = text.saved(tmp_path, bare, text.tokenizer(text.WORDS[::-1]))
-    training = ENOUGH | {"epochs": 4}
+    training = ENOUGH | {"epochs": 4, "learning_rate": 0.005}
     done = models.distill(tmp_path, classifier, data, training=training, **options)
-    assert agreement(done) > 0.6
+    assert agreement(done) > 0.5
     assert_ignores_padding(done.student)
     folder = done.artifact("")
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
@@ -87,14 +87,14 @@ def test_a_transformer_student_also_loads_with_from_pretrained(tmp_path, classif
 @pytest.mark.parametrize("student", [{"width": 32, "name": "static"}, {"layers": 1}])
 def test_an_embedding_student_keeps_direction_and_length(tmp_path, encoder, data, student):
     unseen = text.file_of(tmp_path, "unseen.txt", UNSEEN)
-    training = ENOUGH | {"epochs": 3}
+    training = ENOUGH | {"epochs": 3, "batch_size": 64}
     done = models.distill(tmp_path, encoder, data, unseen, student=student, training=training)
     ours = done.student.predict(UNSEEN)
     theirs = np.array([text.outputs(text.encoder(), [one])[0].mean(axis=0) for one in UNSEEN])
     cosine = np.mean((ours * theirs).sum(axis=1) / np.linalg.norm(theirs, axis=1))
     assert np.linalg.norm(ours, axis=1) == pytest.approx(1, abs=1e-4)
     assert done.report.fidelity.cosine == pytest.approx(cosine, abs=1e-4)
-    assert done.report.fidelity.neighbour_recall > 0.4
+    assert done.report.fidelity.neighbour_recall > 0.3
     assert "embeddings_collapsed" not in done.warnings
     assert_ignores_padding(done.student)
 

@@ -152,7 +152,7 @@ def test_bf16_is_used_only_if_a_sample_agrees(
         for x in (text.outputs(text.classifier(), TEXTS), done.student.predict(TEXTS))
     )
     kl = (log_p.exp() * (log_p - log_q)).sum(dim=1).mean()
-    assert done.report.fidelity.kl == pytest.approx(kl, rel=1e-4)
+    assert done.report.fidelity.kl == pytest.approx(float(kl), rel=1e-4)
 
 
 def test_a_hub_teacher_is_pinned_and_its_labels_follow_the_commit(tmp_path, data, folder):

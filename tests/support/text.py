@@ -45,7 +45,7 @@ def classifier(kind="bert", labels=LABELS, **settings):
     named = config(kind, id2label=dict(enumerate(labels)), **settings)
     model = transformers.AutoModelForSequenceClassification.from_config(named).eval()
     usual = torch.from_numpy(outputs(model.requires_grad_(False), sentences()))
-    head = [module for module in model.modules() if isinstance(module, torch.nn.Linear)][-1]
+    head = getattr(model.classifier, "out_proj", model.classifier)
     head.weight *= (3 / usual.std(dim=0))[:, None]
     head.bias.sub_(usual.mean(dim=0)).mul_(3 / usual.std(dim=0))
     return model

@@ -5,6 +5,7 @@ import lzma
 import tarfile
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from PIL import Image, ImageOps
@@ -29,13 +30,21 @@ def files(file: DataFile) -> Iterator[tuple[PurePosixPath, bytes]]:
         return _in_folder(file.path)
     if identify(file.path) == "zip":
         return _in_zip(file.path, file.limits)
-    try:
-        if tarfile.is_tarfile(file.path):
-            return _in_tar(file.path, file.limits)
-    except (EOFError, zlib.error) as error:
-        raise damaged("archive", error) from error
+    if _is_tar(file.path):
+        return _in_tar(file.path, file.limits)
     _check_size(file.filename, file.path.stat().st_size, file.limits)
     return iter([(PurePosixPath(file.filename), file.path.read_bytes())])
+
+
+def holds_images(file: DataFile) -> bool:
+    """Going by the name of its first entry."""
+    if identify(file.path) == "zip":
+        with archives.open_zip(file.path, file.limits) as archive:
+            names = list(map(_image_name, archive.namelist()))
+    else:
+        names = [name for name, _ in islice(files(file), 1)] if _is_tar(file.path) else []
+    first = next((name.suffix.lower() for name in names if name), "")
+    return Image.registered_extensions().get(first) in _FORMATS
 
 
 def decode(name: str, content: bytes, least_side: int, limits: Limits) -> Image.Image | None:
@@ -61,6 +70,13 @@ def plain(image: Image.Image) -> Image.Image:
         white = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
     return image.convert("L" if image.mode in ("1", "L") else "RGB")
+
+
+def _is_tar(path: Path) -> bool:
+    try:
+        return identify(path) == "other" and tarfile.is_tarfile(path)
+    except (EOFError, zlib.error) as error:
+        raise damaged("archive", error) from error
 
 
 def _in_folder(folder: Path) -> Iterator[tuple[PurePosixPath, bytes]]:

@@ -1,6 +1,8 @@
 """A student's last layer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import torch
@@ -55,9 +57,14 @@ class Head(nn.Module):
         return dict(self.folded().state_dict(prefix="head."))
 
 
-def replace_last_linear(model: nn.Module, width: int) -> nn.Linear:
-    """Give a library's classifier `width` outputs."""
-    linears = [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]
+def replace_last_linear(model: nn.Module, width: int, run: Callable[[], object]) -> nn.Linear:
+    """Give a library's classifier `width` outputs. Only a `run` of it shows which layer is last."""
+    linears: list[str] = []
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in model.named_modules():
+            if isinstance(module, nn.Linear):
+                hooks.enter_context(module.register_forward_hook(partial(_note, linears, name)))
+        run()
     if not linears:
         message = "The model does not end in a linear layer, so it cannot be given a new one."
         raise InputError("unsupported_model", message, "student")
@@ -95,6 +102,10 @@ def fit(student: Student, head: nn.Linear, brief: Brief, batch_rows: int) -> Non
     _, weight = min(map(solution, _RIDGES), key=lambda pair: pair[0])
     head.weight.copy_(weight)
     head.bias.copy_(mean - head.weight.cpu() @ centre)
+
+
+def _note(names: list[str], name: str, *_: object) -> None:
+    names.append(name)
 
 
 def _features(

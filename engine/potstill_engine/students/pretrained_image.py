@@ -3,7 +3,7 @@
 from math import ceil
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from potstill import hub
@@ -29,7 +29,7 @@ _BATCH_ROWS = 32
 class PretrainedImage(PixelStudent):
     @classmethod
     def check(cls, spec: PretrainedStudent, teacher: Teacher, task: Task, job: Job) -> None:
-        heads.replace_last_linear(_load(spec, job)[0].model, task.width)
+        _new_head(_load(spec, job)[0], task)
 
     def __init__(self, spec: PretrainedStudent, brief: Brief) -> None:
         super().__init__(brief)
@@ -43,7 +43,7 @@ class PretrainedImage(PixelStudent):
             self.scale_by(own_gain / gain, own_offset - offset * own_gain / gain)
         else:
             self.standardise()
-        heads.fit(self, heads.replace_last_linear(self.model, brief.task.width), brief, _BATCH_ROWS)
+        heads.fit(self, _new_head(loaded, brief.task), brief, _BATCH_ROWS)
 
     def train(self, mode: bool = True) -> "PretrainedImage":
         """Small batches of one user's images would spoil its normalisation, so that is frozen."""
@@ -85,6 +85,11 @@ class PretrainedImage(PixelStudent):
             "offset": self.offset.flatten().tolist(),
         }
         return Exported(onnx, weights, architecture, self.input)
+
+
+def _new_head(loaded: ImageModel, task: Task) -> nn.Linear:
+    blank = torch.zeros(1, loaded.input.channels, *loaded.input.size)
+    return heads.replace_last_linear(loaded.model, task.width, lambda: loaded.model(blank))
 
 
 def _load(spec: PretrainedStudent, job: Job) -> tuple[ImageModel, PretrainedStudent]:

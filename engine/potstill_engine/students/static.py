@@ -39,6 +39,7 @@ class Static(tokens.TokenStudent):
         self.tokens = nn.Parameter(torch.randn(len(counts), width) / 4)
         # Common words count for less, as in Arora, Liang and Ma 2017. Training goes on from there.
         weights = _SMOOTHING / (_SMOOTHING + counts / counts.sum())
+        weights *= counts.sum() / (2 * weights @ counts)
         self.log_weights = nn.Parameter(torch.from_numpy(weights).log().float())
         asked = _ASKED_TOKENS[brief.job.spec.training.effort]
         if (answers := tokens.single_token_answers(brief, counts, asked)) is not None:

@@ -33,13 +33,17 @@ def to_onnx(
             _Named(model, list(example)).eval(),
             (list(example.values()),),
             input_names=list(example),
-            output_names=[output],
             dynamic_shapes=([dict(enumerate(free_axes)) for _ in example],),
             opset_version=_OPSET,
             optimize=False,  # The runtime does the same on loading, far sooner.
             verbose=False,
         )
     assert program is not None
+    # Not through `output_names`, which breaks the model if an inner value has that name.
+    for value in (value for node in program.model.graph for value in node.outputs):
+        if value.name == output:
+            value.name = f"{output}_inner"
+    program.model.graph.outputs[0].name = output
     proto = program.model_proto
     # The exporter notes each node's stack trace, with this machine's paths in it.
     for part in (*proto.graph.node, *proto.graph.value_info, *proto.graph.initializer, proto.graph):

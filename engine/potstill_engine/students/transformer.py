@@ -20,6 +20,7 @@ from potstill_engine.tasks import Task
 _EPOCHS = {"quick": 1, "standard": 1.5, "thorough": 2}
 _LEAST_STEPS = {"quick": 50, "standard": 300, "thorough": 1000}
 _BATCH_ROWS = 64
+_EXAMPLE = torch.tensor([[5, 6, 7, 8, 9], [5, 6, 7, -1, -1], [5, 6, -1, -1, -1]])
 
 
 def head_settings(task: Task) -> dict[str, Any]:
@@ -40,7 +41,7 @@ class TransformerStudent(tokens.TokenStudent):
         # Few of its rows would get a gradient, and those would drift away from the others.
         self.model.transformer.get_input_embeddings().requires_grad_(False)
         if self.model.pooling is None:
-            head = heads.replace_last_linear(self.model, brief.task.width)
+            head = heads.replace_last_linear(self.model, brief.task.width, lambda: self(_EXAMPLE))
             heads.fit(self, head, brief, _BATCH_ROWS)
 
     def train(self, mode: bool = True) -> "TransformerStudent":
@@ -65,9 +66,7 @@ class TransformerStudent(tokens.TokenStudent):
 
     def export(self) -> Exported:
         transformer, pooling = self.model.transformer, self.model.pooling
-        example = self._inputs(
-            torch.tensor([[5, 6, 7, 8, 9], [5, 6, 7, -1, -1], [5, 6, -1, -1, -1]])
-        )
+        example = self._inputs(_EXAMPLE)
         onnx = traced.to_onnx(self.model, example, self.brief.task.output_name, ["batch", "tokens"])
         weights = {name: tensor.clone() for name, tensor in transformer.state_dict().items()}
         architecture = {**self.spec.model_dump(exclude_none=True, exclude={"file"})}
