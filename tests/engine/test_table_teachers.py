@@ -48,7 +48,10 @@ def forest():
     return tables.pipeline(model, tables.classes, impute=True)
 
 
-def test_a_pipelines_soft_labels_are_scikit_learns_own(tmp_path, forest):
+@pytest.mark.parametrize("reordered", [False, True])
+def test_a_pipelines_soft_labels_are_scikit_learns_own(tmp_path, forest, monkeypatch, reordered):
+    if reordered:
+        monkeypatch.setattr("potstill_engine.teachers.onnx._CACHED_PARAMETERS", 0)
     fitted, model = forest
     rows = ROWS.assign(age=GAPPY[:, 0], region=ROWS["region"].mask(ROWS.index == 5, "Mars"))
     job = distill(tmp_path, model, tables.csv(rows))

@@ -19,10 +19,11 @@ from potstill_engine.job import Job
 from potstill_engine.teachers.base import Teacher
 from potstill_engine.teachers.onnx_file import OnnxFile, refusing
 from potstill_engine.teachers.onnx_probe import Probe
-from potstill_engine.teachers.onnx_trees import Ensemble
+from potstill_engine.teachers.onnx_trees import Ensemble, alike_together
 
 _BATCH_ROWS = 1024
 _BATCH_BYTES = 1 << 19  # Larger batches of images push their activations out of the cache.
+_CACHED_PARAMETERS = 1_000_000  # Larger forests spend their time waiting for memory.
 _TOLERATED_CONTRADICTIONS = 0.005  # One-against-one votes tie on the odd row.
 
 
@@ -58,7 +59,10 @@ class OnnxTeacher(Teacher):
             self.input.name_columns(job.spec.teacher.columns)
 
     def run(self, rows: Array) -> Array:
-        return self._run(self._session, rows, self._fixed_batch)
+        if not (self.ensembles and rows.ndim == 2 and self.parameters > _CACHED_PARAMETERS):
+            return self._run(self._session, rows, self._fixed_batch)
+        order = alike_together(rows)
+        return self._run(self._session, rows[order], self._fixed_batch)[order.argsort()]
 
     def splits(self, column: int, values: Array) -> Array:
         """How often its trees split a table's `column` between each of `values` and the next."""

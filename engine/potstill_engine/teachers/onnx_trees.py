@@ -9,6 +9,7 @@ from potstill.readers.data_file import Array
 
 _VOTES = ("class_treeids", "class_nodeids", "class_ids", "class_weights")
 _SAMPLED_NODES = 200_000
+_CELL_ROWS = 32
 
 
 class Ensemble:
@@ -103,3 +104,20 @@ class Ensemble:
         if attribute.HasField("t"):
             return numpy_helper.to_array(attribute.t)
         return np.asarray(attribute.ints or attribute.floats)
+
+
+def alike_together(rows: Array) -> Array:
+    """An order in which alike rows follow each other, and so find their branches in the cache."""
+    points = np.nan_to_num(rows.astype(np.float64))
+    points /= np.maximum(np.ptp(points, axis=0), 1e-30)
+
+    def halved(indices: Array) -> Array:
+        if len(indices) <= _CELL_ROWS:
+            return indices
+        centred = points[indices] - points[indices].mean(axis=0)
+        along = centred @ centred[0]
+        for _ in range(3):  # Towards the axis that they spread along most.
+            along = centred @ (along @ centred)
+        return np.concatenate(list(map(halved, np.array_split(indices[along.argsort()], 2))))
+
+    return halved(np.arange(len(rows)))
