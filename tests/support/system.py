@@ -1,15 +1,20 @@
 """What tests need from the machine: programs, ports and patience."""
 
 import os
+import random
 import shutil
 import socket
 import time
-from contextlib import ExitStack
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+
+# Below the ports that the kernel hands out, one of which a client could take before its server.
+_ports = iter(random.sample(range(20_000, 32_000), 12_000))
 
 
 def unavailable(reason):
@@ -25,9 +30,12 @@ def program(name):
 
 
 def free_ports(count):
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in sockets]
+    return list(islice(filter(_is_free, _ports), count))
+
+
+def _is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
 
 
 def wait_until(condition, seconds=120):
