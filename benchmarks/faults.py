@@ -84,6 +84,9 @@ class Faults:
     def stop_s3(self):
         self._outage("storage", self._shared.s3, self._shared.seaweedfs)
 
+    def busy_workers(self):
+        return [worker for worker in self._workers if worker.runners()]
+
     def check_survivors(self):
         for process in (self._api, *self._workers):
             assert process.popen.poll() is None, process.log
@@ -108,8 +111,7 @@ class Faults:
         return status
 
     def _busy_worker(self):
-        busy = [worker for worker in self._workers if worker.runners()]
-        return self._chance.choice(busy or self._workers)
+        return self._chance.choice(self.busy_workers() or self._workers)
 
     def _start_api(self):
         api = self._stack.start("api", "--port", self._port)
@@ -130,8 +132,8 @@ def patiently(request):
     return wait_until(answer, 600)[0]
 
 
-def run_jobs(project, count, faults, chance):
-    """Each fault strikes just after a share of the jobs is let go, so some are running."""
+def run_jobs(project, count, faults, under_way):
+    """Each fault strikes once a new share of the jobs is under way."""
 
     def run(number):
         spec = project.spec(training=TRAINING | {"seed": number % SEEDS})
@@ -141,8 +143,8 @@ def run_jobs(project, count, faults, chance):
     pool, futures = ThreadPoolExecutor(3 * WORKERS), []
     try:
         for turn, fault in enumerate(faults):
-            futures += [pool.submit(run, number) for number in range(turn, count, len(faults))]
-            time.sleep(chance.uniform(0.5, 2))
+            futures.extend(pool.submit(run, number) for number in range(turn, count, len(faults)))
+            wait_until(lambda: under_way() or all(future.done() for future in futures), 600)
             print(fault.__name__, file=sys.stderr)
             fault()
         return [future.result() for future in futures]
@@ -186,7 +188,7 @@ def main():
         with faults.service.new_project(samples.write(stack.folder)) as project:
             project.spec()  # Uploads the files.
             caused = faults.all() * ROUNDS
-            jobs = run_jobs(project, options.jobs, caused, chance)
+            jobs = run_jobs(project, options.jobs, caused, faults.busy_workers)
             faults.check_survivors()
             artifacts = verify(project, jobs, stack.folder / "downloads")
         tracebacks = [process.log for process in stack.processes if "Traceback" in process.log]
