@@ -13,11 +13,12 @@ from kombu.utils.json import dumps, loads
 class Channel(filesystem.Channel):
     do_restore = False  # A message only wakes a worker, so one held at exit is not worth saving.
 
-    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
+    # Kombu's own base classes disagree on the signature.
+    def _put(self, queue: str, message: Any, **_: Any) -> None:  # type: ignore[override]
         # The stock transport writes in place, and a half-written message kills its consumer.
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}.draft")
         try:
-            draft.write_text(dumps(payload))
+            draft.write_text(dumps(message))
             draft.rename(draft.with_suffix(f".{queue}.msg"))
         finally:
             draft.unlink(missing_ok=True)
@@ -37,6 +38,6 @@ class Channel(filesystem.Channel):
 class Transport(filesystem.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, **kwargs: Any) -> None:
+    def drain_events(self, connection: Any, timeout: Any = None, **_: Any) -> None:
         # Celery looks for a request to stop only between two of these, and asks for 2 s each.
         super().drain_events(connection, timeout=0.1)  # type: ignore[no-untyped-call]
