@@ -1,5 +1,6 @@
 """What the terminal shows of a job. Progress goes to stderr, and results to stdout."""
 
+import json
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -80,8 +81,12 @@ def show_report(report: Report) -> None:
     out = console()
     out.print(table)
     out.print(f"\n{_fidelity(report)}", soft_wrap=True)
+    if report.goal:
+        met = {True: " The goal is met.", False: " The goal is not met.", None: ""}[report.goal.met]
+        chosen = json.dumps(report.settings["student"])
+        out.print(f"Chose {chosen} of {len(report.goal.trials)} trials.{met}", soft_wrap=True)
     for warning in report.warnings:
-        out.print(f"Warning: {warning.message}", soft_wrap=True)
+        out.print(f"Warning: {_printable(warning.message)}", soft_wrap=True)
 
 
 def show_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -11,6 +11,7 @@ from potstill.spec import TaskName
 
 MANIFEST = "student.json"
 MODEL = "student.onnx"
+INT8 = "student.int8.onnx"
 WEIGHTS = "student.safetensors"
 
 

@@ -2,15 +2,13 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from potstill.evidence import Control, Evidence, ReportPart, Search
 
 
 def _if_it_applies() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
-
-
-class ReportPart(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Rows(ReportPart):
@@ -24,7 +22,7 @@ class Rows(ReportPart):
     evaluated: int
     evaluated_from: Literal["eval_set", "transfer_set"]
     skipped: int = 0
-    skipped_files: list[str] = []
+    skipped_files: list[str] = Field(default_factory=list)
     """Images that could not be read. At most a thousand are listed."""
 
 
@@ -42,10 +40,14 @@ class ModelFigures(ReportPart):
     bytes: int
     latency_ms: float
     """The median time for one row."""
+    rows_per_second: float | None = None
+    """In batches, on one thread."""
     runtime: str
     """What ran the model while its latency was measured."""
     accuracy: float | None = None
     """Against the labels of the evaluated rows, where they have any."""
+    calibration_error: float | None = _if_it_applies()
+    """The mean gap between confidence and accuracy, over 10 bins of confidence."""
     r2: float | None = _if_it_applies()
 
 
@@ -66,6 +68,17 @@ class Fidelity(ReportPart):
     spread: float | None = _if_it_applies()
     """The variance of the student's directions over the teacher's. Near 0, they have collapsed."""
 
+    @property
+    def value(self) -> float:
+        """The one figure that a goal is set in: agreement, R² or cosine."""
+        return next(x for x in (self.agreement, self.r2, self.cosine) if x is not None)
+
+
+class Int8(ModelFigures):
+    """`student.int8.onnx`."""
+
+    fidelity: Fidelity
+
 
 class SoftLabels(ReportPart):
     cached: bool
@@ -80,12 +93,16 @@ class Warning(ReportPart):
 
 
 class Report(ReportPart):
+    verdict: str = ""
     task: str
     rows: Rows
     training: TrainingRecord
     teacher: ModelFigures
     student: ModelFigures
     fidelity: Fidelity
+    int8: Int8 | None = None
+    control: Control | None = None
+    goal: Search | None = None
     soft_labels: SoftLabels
     seconds: dict[str, float]
     """Time spent in each stage."""
@@ -94,3 +111,6 @@ class Report(ReportPart):
     warnings: list[Warning]
     notes: list[str]
     """How to read the figures, and what was assumed about the teacher."""
+    provenance: dict[str, Any] = Field(default_factory=dict)
+    """The inputs' hashes or commits, and the teacher's licence where it declares one."""
+    evidence: Evidence = Evidence()

@@ -1,6 +1,8 @@
 """The job spec: what a user asks for. A field left out is chosen from the teacher and the data."""
 
 from collections.abc import Callable
+from itertools import product
+from math import prod
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -12,6 +14,7 @@ from pydantic import (
     StrictInt,
     StringConstraints,
     Tag,
+    ValidationError,
     model_validator,
 )
 
@@ -133,6 +136,8 @@ class DataOptions(SpecPart):
     """The array or column that holds labels. Labels are used only when named."""
     label_folders: bool = False
     """Whether an image's folder is its label."""
+    slice: Name | None = None
+    """An array or column whose values group the report's figures."""
     encoding: Name | None = None
     """Of a text file that is not UTF-8, such as `cp1252`."""
 
@@ -224,6 +229,8 @@ def _name_from_options(*parts: type[SpecPart]) -> Callable[[Any], Any]:
         if not value:
             return None
         part = max(parts, key=lambda part: len(value.keys() & part.model_fields.keys()))
+        if value.keys() == {"width"}:
+            raise ValueError("`text_cnn` and `static` both have a `width`, so give `name` too")
         return {"name": part.model_fields["name"].default, **value}
 
     return fill
@@ -250,6 +257,36 @@ class Training(SpecPart):
     """Stop training after this long and keep the best student so far."""
 
 
+class Goal(SpecPart):
+    """With `min_fidelity`, the smallest student that reaches it. Otherwise the most faithful."""
+
+    min_fidelity: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Agreement, R² or cosine, by task."""
+    max_parameters: Annotated[StrictInt, Field(ge=1, lt=2**53)] | None = None
+    max_bytes: Annotated[StrictInt, Field(ge=1, lt=2**53)] | None = None
+    """Of `student.onnx`."""
+    max_latency_ms: Annotated[float, Field(gt=0)] | None = None
+    """For one row, on one thread of the worker's processor."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.model_dump(exclude_none=True):
+            raise ValueError(f"give at least one of {', '.join(type(self).model_fields)}")
+        return self
+
+
+# Not what decides the soft labels, which all trials share.
+SweptPath = Annotated[
+    str,
+    StringConstraints(
+        pattern=r"^(student\.(name|hidden|channels|width|layers)|method\.[a-z_]{1,30}"
+        r"|training\.(seed|epochs|batch_size|learning_rate))$"
+    ),
+]
+SweptValue = StrictInt | float | Name | list[StrictInt]
+MOST_TRIALS = 64
+
+
 class Spec(SpecPart):
     """A distillation job. Only `teacher` and `transfer_set` are required."""
 
@@ -268,6 +305,9 @@ class Spec(SpecPart):
         BeforeValidator(_name_from_options(*get_args(MethodSpec))),
     ] = None
     training: Training = Training()
+    goal: Goal | None = None
+    sweep: dict[SweptPath, Annotated[list[SweptValue], Field(min_length=1)]] | None = None
+    """Paths in this spec, with the values to try in every combination."""
     device: Device = "auto"
     metadata: Annotated[dict[Name, Text], Field(max_length=50)] = {}
     """Your own tags. `GET /v1/jobs` filters on them."""
@@ -282,7 +322,28 @@ class Spec(SpecPart):
                 raise ValueError(
                     "`method.alpha` 0 trains on labels alone; set `transfer_set.label`"
                 )
+        if self.sweep:
+            self.variants()
         return self
+
+    def variants(self) -> list["Spec"]:
+        """One spec for each combination in `sweep`, or else this one."""
+        if not self.sweep:
+            return [self]
+        if prod(map(len, self.sweep.values())) > MOST_TRIALS:
+            raise ValueError(f"`sweep` makes more than {MOST_TRIALS} combinations")
+        found = []
+        for values in product(*self.sweep.values()):
+            fields = self.model_dump(exclude_none=True, exclude={"sweep"})
+            for path, value in zip(self.sweep, values, strict=True):
+                part, name = path.split(".")
+                fields.setdefault(part, {})[name] = value
+            try:
+                found.append(Spec.model_validate(fields))
+            except ValidationError as error:
+                tried, reason = dict(zip(self.sweep, values, strict=True)), error.errors()[0]["msg"]
+                raise ValueError(f"`sweep` cannot use {tried}: {reason}") from None
+        return found
 
     def uploads(self) -> dict[str, str]:
         """The ids of the files that the job reads, by the field that names each."""

@@ -15,15 +15,20 @@ from potstill.spec import DataOptions
 with needs_extra("predict"):
     import numpy as np
 
-    from potstill.manifest import MODEL, Manifest
+    from potstill.manifest import INT8, MODEL, Manifest
     from potstill.readers.data_file import Array, Chunk, DataFile
     from potstill.runtime import open_session
 
 
 class Student:
-    """A student, from its `student.zip` or from a folder that holds its files."""
+    """A student, from its `student.zip` or from a folder that holds its files.
 
-    def __init__(self, path: str | os.PathLike[str], *, threads: int = 0) -> None:
+    `int8` runs `student.int8.onnx` in place of `student.onnx`.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, threads: int = 0, int8: bool = False
+    ) -> None:
         source = _existing(path)
         with blame("student", source.name), TemporaryDirectory(prefix="potstill-") as scratch:
             folder = source
@@ -32,8 +37,12 @@ class Student:
                 folder = archives.unpack(source, Path(scratch), Limits()) if is_bundle else source
             self.manifest = Manifest.read(folder)
             self.manifest.preprocessing.load(folder)
+            if int8 and not (folder / INT8).is_file():
+                raise InputError("no_such_file", f"This student has no {INT8}.")
             try:
-                self._session = open_session((folder / MODEL).read_bytes(), threads=threads)
+                self._session = open_session(
+                    (folder / (INT8 if int8 else MODEL)).read_bytes(), threads=threads
+                )
             except Exception as error:  # ONNX Runtime's errors share no base class.
                 raise damaged("student", error) from error
 

@@ -1,21 +1,71 @@
 """The report's warnings that hold for every task. Each names its fix."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from potstill.report import Warning
+from potstill.report import Report, Warning
 from potstill_engine.datasets import DataSet
-from potstill_engine.evaluate import Evaluation, Exam
+from potstill_engine.evaluate import Exam, Run
+from potstill_engine.evidence import shift
+from potstill_engine.inputs import InputKind
 from potstill_engine.loop import Progress
+from potstill_engine.material import Material
+from potstill_engine.tasks import Task
+from potstill_engine.teachers import Teacher
 from potstill_engine.trials import Trial
 
 _ENOUGH_ROWS = 100
 _WORTHWHILE_FACTOR = 4
+_UNDERFIT_ERROR = 0.1
+_CHECKED_ROWS = 500
+_PERMISSIVE = re.compile(r"apache|mit$|bsd|isc|zlib|unlicense|cc0|pddl|cc-by-\d|cdla-permissive")
+
+
+def about_goal(report: Report) -> Iterator[Warning]:
+    if report.goal and report.goal.advice:
+        yield Warning(code="goal_not_met", message=report.goal.advice)
+
+
+def about_capacity(report: Report, task: Task, material: Material, run: Run) -> Iterator[Warning]:
+    """A student that fails as often on rows that it trained on would not gain from more."""
+    error = 1 - report.fidelity.value
+    if error > _UNDERFIT_ERROR and report.training.steps and not (report.goal and report.goal.met):
+        some = material.split.train[:_CHECKED_ROWS]
+        trained = task.errors(run(material.rows[some]), material.soft_labels[some]).mean()
+        if trained > max(_UNDERFIT_ERROR, 0.7 * error):
+            yield Warning(
+                code="student_too_small",
+                message=f"Even on rows that the student trained on, its fidelity is {1 - trained:.3f}. "
+                "Choose a larger `student` or a higher `training.effort`, or set a `goal`.",
+            )
+
+
+def about_teacher(report: Report, teacher: Teacher, task: Task, exam: Exam) -> Iterator[Warning]:
+    quality = report.teacher.accuracy if task.class_names else report.teacher.r2
+    if quality is None and task.takes_labels:
+        yield Warning(
+            code="teacher_unevaluated",
+            message="No evaluated row has a label, so this shows that the student copies the "
+            "teacher, not that either is right. Give an `eval_set` with `label`.",
+        )
+    elif quality is not None and quality < 0.9 * (chance := task.chance(exam.known_labels)) + 0.1:
+        yield Warning(
+            code="teacher_near_chance",
+            message=f"The teacher scores {quality:.3f} on the labels, and a constant answer "
+            f"{chance:.3f}. Check the rows' scaling and column order, and `teacher.labels`.",
+        )
+    if teacher.licence and not _PERMISSIVE.match(teacher.licence.lower()):
+        yield Warning(
+            code="teacher_licence",
+            message=f"The teacher's licence, {teacher.licence}, may restrict distillation or the "
+            "student's use. Read it before you ship, or choose another teacher.",
+        )
 
 
 def about_training(trial: Trial, progress: Progress) -> Iterator[Warning]:
-    if progress.step < trial.recipe.steps:
+    if progress.step < trial.recipe.steps and not progress.gave_up:
         yield Warning(
             code="cut_short",
             message=f"Training was cut short at step {progress.step:,} of {trial.recipe.steps:,}. "
@@ -29,7 +79,7 @@ def about_training(trial: Trial, progress: Progress) -> Iterator[Warning]:
         )
 
 
-def about_exam(exam: Exam, transfer: DataSet) -> Iterator[Warning]:
+def about_exam(exam: Exam, transfer: DataSet, kind: InputKind) -> Iterator[Warning]:
     if len(exam.indices) < _ENOUGH_ROWS:
         yield Warning(
             code="too_few_rows_to_judge",
@@ -44,10 +94,16 @@ def about_exam(exam: Exam, transfer: DataSet) -> Iterator[Warning]:
                 message=f"{shared:,} of the {len(exam.data):,} eval rows also occur in the "
                 "transfer set, which flatters the student. Remove them from one of the two.",
             )
+        if share := shift.told_apart(transfer, exam.data, kind):
+            yield Warning(
+                code="transfer_set_unlike_eval_set",
+                message=f"The transfer set and the eval set can be told apart for {share:.0%} of "
+                "rows, where 50% is chance. Add rows like the eval set's to the transfer set.",
+            )
 
 
-def about_gain(evaluation: Evaluation) -> Iterator[Warning]:
-    teacher, student = evaluation.teacher, evaluation.student
+def about_gain(report: Report) -> Iterator[Warning]:
+    teacher, student = report.teacher, report.student
     if student.parameters * _WORTHWHILE_FACTOR > teacher.parameters:
         yield Warning(
             code="student_not_much_smaller",

@@ -44,12 +44,15 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() >= self._due
 
+    def replace(self, trial: str, notes: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        """Change a trial's entry, which reaches the disk with the next `save` of any trial."""
+        self._notes[trial] = json.dumps(notes)
+        others = {n: t for n, t in self._tensors.items() if not n.startswith(f"{trial}/")}
+        self._tensors = others | {f"{trial}/{n}": t.contiguous() for n, t in tensors.items()}
+
     def save(self, trial: str, notes: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         started = time.monotonic()
-        self._notes[trial] = json.dumps(notes)
-        self._tensors |= {
-            f"{trial}/{name}": tensor.contiguous() for name, tensor in tensors.items()
-        }
+        self.replace(trial, notes, tensors)
         draft = self._path.with_suffix(".draft")
         safetensors.torch.save_file(self._tensors, draft, self._notes)
         draft.replace(self._path)  # The worker may still be copying the last one.

@@ -7,6 +7,7 @@ import numpy as np
 from potstill.errors import InputError
 from potstill.inputs import Input
 from potstill.inputs.pixels import is_image
+from potstill.readers import slices
 from potstill.readers.data_file import Array, DataFile
 from potstill.readers.formats import listed
 from potstill.readers.images import holds_images
@@ -25,6 +26,7 @@ class DataSet:
     fingerprints: Array
     labels: Array | None
     """As the file holds them. The task turns them into targets."""
+    slices: Array | None
     names: list[str]
     """The file that each row came from. Empty unless rows are files."""
     unreadable: list[str]
@@ -66,5 +68,8 @@ def read(job: Job, role: str, model_input: Input) -> DataSet:
                 f"{len(unreadable):,} of {files:,} files are not images that can be read, which "
                 f"is over {_MOST_UNREADABLE:.0%}: {listed(unreadable)}. Remove or repair them.",
             )
+        if options.slice and names:
+            raise InputError("inapplicable", "Image files have no columns.", "slice")
+        groups = slices.read(file, options.slice, len(rows)) if options.slice else None
     known = np.concatenate(labels) if labels else None
-    return DataSet(role, rows, np.concatenate(prints), known, names, unreadable)
+    return DataSet(role, rows, np.concatenate(prints), known, groups, names, unreadable)

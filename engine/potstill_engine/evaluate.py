@@ -4,22 +4,28 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from potstill.readers.data_file import Array
-from potstill.report import Fidelity, ModelFigures
-from potstill.student import Student as ShippedStudent
 from potstill_engine.datasets import DataSet
 from potstill_engine.labelling import Labeller
 from potstill_engine.material import has_label
 from potstill_engine.rows import pieces
 from potstill_engine.tasks import Task
-from potstill_engine.teachers import Teacher
+
+Run = Callable[[Array], Any]
 
 # Latency is the median of as many runs as fit in this time, within these bounds.
 _LATENCY_SECONDS = 0.01
 _LATENCY_RUNS = (7, 200)
+_BATCH_ROWS = (4, 256)
+
+
+class Answers(NamedTuple):
+    student: Array
+    teacher: Array
 
 
 @dataclass(frozen=True)
@@ -30,62 +36,51 @@ class Exam:
     indices: Array
     labels: Array | None
     """One for each row of `data`."""
+    shard_rows: int
+
+    @property
+    def known_labels(self) -> Array:
+        labels = np.empty(0) if self.labels is None else self.labels[self.indices]
+        known: Array = labels[has_label(labels)]
+        return known
+
+    def outputs(self, run: Run) -> Array:
+        parts = pieces(self.indices, self.shard_rows)
+        return np.concatenate([run(self.data.rows[indices]) for indices in parts])
+
+    def soft_labels(self, labeller: Labeller) -> Array:
+        parts, data = pieces(self.indices, self.shard_rows), self.data
+        return np.concatenate([labeller.label_real(data.role, data.rows[at], at) for at in parts])
+
+    def quality(self, task: Task, outputs: Array, among: Array | bool = True) -> dict[str, float]:
+        """How good `outputs` are on the rows that have a label."""
+        if self.labels is None:
+            return {}
+        labels = self.labels[self.indices]
+        known = has_label(labels) & among
+        return task.quality(outputs[known], labels[known]) if known.any() else {}
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    fidelity: Fidelity
-    teacher: ModelFigures
-    student: ModelFigures
+def speed(run: Run, rows: Array) -> dict[str, float]:
+    """A model's speed, as fields of its figures in the report."""
+    latency = latency_ms(run, rows)
+    size = int(np.clip(_LATENCY_SECONDS * 1000 / latency, *_BATCH_ROWS))
+    batch = rows[np.arange(size) % len(rows)]
+    seconds = _times(lambda _: run(batch), least=1 if latency > 5 else 3, most=10)
+    return {"latency_ms": latency, "rows_per_second": round(size / min(seconds), 1)}
 
 
-def answers(
-    exam: Exam, labeller: Labeller, student: ShippedStudent, shard_rows: int
-) -> tuple[Array, Array]:
-    """The student's outputs and the teacher's."""
-    ours, theirs = [], []
-    for indices in pieces(exam.indices, shard_rows):
-        rows = exam.data.rows[indices]
-        ours.append(student.run(rows))
-        theirs.append(labeller.label_real(exam.data.role, rows, indices))
-    return np.concatenate(ours), np.concatenate(theirs)
-
-
-def compare(
-    exam: Exam,
-    task: Task,
-    teacher: Teacher,
-    student: ShippedStudent,
-    outputs: tuple[Array, Array],
-    student_size: dict[str, int],
-) -> Evaluation:
-    def figures(
-        outputs: Array, runtime: str, run: Callable[[Array], object], size: dict[str, int]
-    ) -> ModelFigures:
-        quality = {}
-        if exam.labels is not None and (known := has_label(exam.labels[exam.indices])).any():
-            quality = task.quality(outputs[known], exam.labels[exam.indices][known])
-        latency = _latency_ms(run, exam.data.rows[exam.indices[: _LATENCY_RUNS[0]]])
-        return ModelFigures.model_validate(
-            {"runtime": runtime, "latency_ms": latency, **size, **quality}
-        )
-
-    teacher_size = {"parameters": teacher.parameters, "bytes": teacher.bytes}
-    return Evaluation(
-        fidelity=task.fidelity(*outputs),
-        teacher=figures(outputs[1], *teacher.deployed(), teacher_size),
-        student=figures(outputs[0], "onnxruntime", student.run_batch, student_size),
-    )
-
-
-def _latency_ms(run: Callable[[Array], object], rows: Array) -> float:
+def latency_ms(run: Run, rows: Array) -> float:
     """The median time for one row. The first run is left out: it allocates."""
     run(rows[:1])
-    least, most = _LATENCY_RUNS
+    times = _times(lambda count: run(rows[count % len(rows) :][:1]), *_LATENCY_RUNS)
+    return round(1000 * median(times), 5)
+
+
+def _times(run: Callable[[int], object], least: int, most: int) -> list[float]:
     times: list[float] = []
     while len(times) < least or (len(times) < most and sum(times) < _LATENCY_SECONDS):
-        row = rows[len(times) % len(rows) :][:1]
         started = time.perf_counter()
-        run(row)
+        run(len(times))
         times.append(time.perf_counter() - started)
-    return round(1000 * median(times), 5)
+    return times

@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow
@@ -10,54 +11,47 @@ import pyarrow.parquet
 import safetensors.torch
 import torch
 
-import potstill
 from potstill.errors import PotstillError
 from potstill.manifest import MANIFEST, MODEL, WEIGHTS, Manifest
 from potstill.readers.data_file import Array
 from potstill.student import Student as ShippedStudent
 from potstill_engine.datasets import DataSet
-from potstill_engine.job import Job
 from potstill_engine.material import Material
 from potstill_engine.rows import pieces
+from potstill_engine.search import Outcome
 from potstill_engine.tasks import Task
-from potstill_engine.trials import Trial
 
 _PARQUET_VALUES = 1 << 21
 
 
 def write_student(
-    job: Job, trial: Trial, folder: Path, sample: Array, licence: str | None
+    chosen: Outcome, provenance: dict[str, Any], folder: Path, sample: Array
 ) -> ShippedStudent:
     """Write the student's files, load them as a user would, and check them on `sample`."""
-    student = trial.student.cpu()
-    exported = student.export()
+    trial, exported = chosen.trial, chosen.product.exported
     manifest = Manifest(
         task=trial.task.name,
         architecture=exported.architecture,
         preprocessing=exported.input,
         labels=trial.task.class_names,
-        provenance={
-            "potstill": potstill.__version__,
-            "job": job.order.job_id,
-            "sha256": {role: file.sha256 for role, file in sorted(job.order.inputs.items())},
-            "teacher_licence": licence,
-            "settings": trial.settings,
-        },
+        provenance=provenance | {"settings": trial.settings},
     )
-    (folder / MODEL).write_bytes(exported.onnx)
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
-    for name, content in exported.files.items():
+    for name, content in {MODEL: exported.onnx, **exported.files}.items():
         (folder / name).write_bytes(content)
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
     weights = {name: tensor.contiguous() for name, tensor in exported.weights.items()}
     safetensors.torch.save_file(weights, folder / WEIGHTS, {"format": "pt"})
 
     shipped = ShippedStudent(folder, threads=1)
     with torch.no_grad():
-        trained = student(student.encode(sample)).numpy()
+        trained = trial.student(trial.student.encode(sample)).numpy()
     gap = np.abs(shipped.run(sample) - trained).max()
     if not gap <= 1e-3 * max(np.abs(trained).max(), 1e-3):
         message = f"The exported student differs from the trained one by {gap:.3g}."
         raise PotstillError("export_mismatch", f"{message} This is a fault in Potstill.")
+    if chosen.record.int8 and chosen.product.int8:
+        (folder / MODEL).write_bytes(chosen.product.int8)
+        return ShippedStudent(folder, threads=1)
     return shipped
 
 

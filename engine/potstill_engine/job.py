@@ -33,6 +33,8 @@ class Job:
         self._stage: Stage = "read"
         self._first_advance: tuple[float, float] | None = None
         self._reported_at = 0.0
+        self._portion = (0, 1)
+        self._furthest = 0.0
 
     def subfolder(self, *parts: str) -> Path:
         folder = self.folder.joinpath(*parts)
@@ -49,10 +51,15 @@ class Job:
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:
         self._stage, self._first_advance = stage, None
+        self._portion, self._furthest = (0, 1), 0
         self.host.tell(protocol.Progress(stage=stage, progress=_SPANS[stage][0]))
         started = self._reported_at = time.perf_counter()
         yield
         self.seconds[stage] = round(time.perf_counter() - started, 4)
+
+    def portion(self, done: int, expected: int) -> None:
+        """From here on, `advance` is about one of `expected` equal parts of the stage."""
+        self._portion = done, expected
 
     def advance(self, share: float) -> None:
         """Say how much of the current stage is done. Cheap enough to call at every step."""
@@ -61,7 +68,9 @@ class Job:
             return
         self._reported_at = now
         start, end = _SPANS[self._stage]
-        progress = start + (end - start) * min(share, 1)
+        done, expected = self._portion
+        self._furthest = max(self._furthest, (done + min(share, 1)) / expected)
+        progress = start + (end - start) * self._furthest
         # Measured from the first report, since cached or resumed work before it took no time.
         since, earlier = self._first_advance = self._first_advance or (now, progress)
         eta = (1 - progress) * (now - since) / (progress - earlier) if progress > earlier else None

@@ -1,8 +1,9 @@
 """The one training loop."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from potstill_engine.trials import Trial
 
 _VALIDATIONS = 20
 _LEAST_STEPS_BETWEEN_VALIDATIONS = 50
+_PATIENCE = 0.2
+_HOPE = 2
 # After each divergence the rate is cut by this much, up to the last.
 _BACK_OFF = (1, 0.2, 0.04, 0.008)
 
@@ -34,6 +37,12 @@ class Progress:
     divergences: int = 0
     seconds: float = 0
     resumed_from_step: int = 0
+    fidelity: float = 0
+    """At the best step, as the judge estimates it."""
+    margin: float = 0
+    gave_up: bool = False
+    finished: bool = False
+    curve: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Loop:
@@ -48,33 +57,44 @@ class Loop:
         self._recent_loss = torch.zeros(2, device=job.order.device)  # Its sum, and the steps in it.
         self._progress = Progress(threads=job.order.threads if trial.recipe.parallel else 1)
 
-    def run(self) -> Progress:
-        """Train the trial's student, and leave it with the weights that validated best."""
+    def run(self, *, seconds: float = inf, floor: float | None = None) -> Progress:
+        """Train the trial's student, and leave it with the weights that validated best.
+
+        It stops after `seconds`, or once there is no hope of a fidelity of `floor`.
+        """
         self._resume()
+        if not self._progress.finished:
+            self._train(seconds, floor)
+        if not isfinite(self._progress.best_loss):
+            raise _diverged()
+        self._progress.finished = True
+        best = {f"best/{name}": tensor for name, tensor in self._best.items()}
+        self._checkpoints.replace(self._trial.key, asdict(self._progress), best)
+        self._student.load_state_dict(self._best)
+        self._student.eval()
+        return self._progress
+
+    def _train(self, allowed: float, floor: float | None) -> None:
         progress, recipe = self._progress, self._trial.recipe
         torch.set_num_threads(progress.threads)
         # A row costs a third as much to validate as to train on, so this keeps it to a tenth.
-        affordable = 3 * self._trial.source.validation_rows // recipe.batch_size
+        affordable = 3 * len(self._trial.source.validation_rows) // recipe.batch_size
         every = max(_LEAST_STEPS_BETWEEN_VALIDATIONS, recipe.steps // _VALIDATIONS, affordable)
         started = time.monotonic() - progress.seconds
-        allowed = self._job.spec.training.max_seconds or inf
+        allowed = max(allowed, 1e-9)
         self._student.train()
         if recipe.starts_fitted and not progress.step:
             self._validate()
-        while progress.step < recipe.steps and progress.seconds < allowed:
+        while progress.step < recipe.steps and progress.seconds < allowed and not progress.gave_up:
             self._step()
             progress.seconds = time.monotonic() - started
             if (recipe.steps - progress.step) % every == 0 or progress.seconds >= allowed:
                 self._validate()
+                progress.gave_up = floor is not None and _hopeless(progress, recipe.steps, floor)
             if self._checkpoints.due():
                 self._checkpoints.save(self._trial.key, asdict(progress), self._tensors())
             self._job.advance(max(progress.step / recipe.steps, progress.seconds / allowed))
-        if not isfinite(progress.best_loss):
-            raise _diverged()
-        self._student.load_state_dict(self._best)
-        self._student.eval()
         torch.set_num_threads(self._job.order.threads)
-        return progress
 
     def _step(self) -> None:
         trial, progress = self._trial, self._progress
@@ -111,20 +131,24 @@ class Loop:
         if not isfinite(loss + train_loss):
             self._back_off()
             return
+        answers = np.concatenate(student), np.concatenate(teacher)
+        estimate = trial.judge.estimate(trial.source.validation_rows, *answers)
         if loss <= progress.best_loss:
             progress.best_loss, progress.best_step = loss, progress.step
+            progress.fidelity, progress.margin = estimate.fidelity, estimate.margin
             _copy(self._student.state_dict(), into=self._best)
-        fidelity = trial.task.fidelity(np.concatenate(student), np.concatenate(teacher))
-        figures = fidelity.model_dump(exclude={"agreement_interval"}) | {"loss": loss}
-        self._job.host.tell(
-            protocol.Measured(
-                trial=trial.number,
-                step=progress.step,
-                epoch=progress.step * trial.recipe.batch_size / len(trial.source),
-                values={"train_loss": train_loss}
-                | {f"validation_{name}": value for name, value in figures.items()},
-            )
+        point = protocol.Measured(
+            trial=trial.number,
+            step=progress.step,
+            epoch=progress.step * trial.recipe.batch_size / len(trial.source),
+            values={
+                "train_loss": train_loss,
+                "validation_loss": loss,
+                "validation_fidelity": estimate.fidelity,
+            },
         )
+        self._job.host.tell(point)
+        progress.curve.append(point.model_dump(include={"step", "epoch", "values"}))
 
     def _back_off(self) -> None:
         """Go back to the best weights so far, and carry on from there more gently."""
@@ -135,6 +159,7 @@ class Loop:
         self._student.load_state_dict(self._best)
         self._optimiser = self._new_optimiser()
         progress.step = progress.best_step
+        progress.curve = [point for point in progress.curve if point["step"] <= progress.step]
 
     def _new_optimiser(self) -> Optimiser:
         return Optimiser(self._student.parameters(), precondition=self._trial.recipe.precondition)
@@ -154,9 +179,16 @@ class Loop:
         if saved is None:
             return
         notes, tensors = saved
-        _copy(tensors, into=self._tensors())
-        torch.set_rng_state(tensors["loop/random"])
         self._progress = Progress(**notes | {"resumed_from_step": notes["step"]})
+        _copy(tensors, into={name: t for name, t in self._tensors().items() if name in tensors})
+        torch.set_rng_state(tensors.get("loop/random", torch.get_rng_state()))
+
+
+def _hopeless(progress: Progress, steps: int, floor: float) -> bool:
+    """The error may still fall severalfold while the rate is high, and less as that decays."""
+    done = progress.step / steps
+    reach = (1 - floor + progress.margin) * (1 + _HOPE * (1 - done))
+    return _PATIENCE <= done < 1 and 1 - progress.fidelity > reach
 
 
 @torch.no_grad()

@@ -30,10 +30,10 @@ class CachedSource:
         self._rows = _Shuffled(np.r_[split.train, material.synthetic], "order", seed, self._inputs)
         labelled = material.labelled(split.train if use_labels else split.train[:0])
         self._labelled = _Shuffled(labelled, "labelled order", seed, self._inputs)
-        self._validation = np.r_[split.validation, material.synthetic_validation]
-        if (lengths := self._inputs.lengths(self._validation)) is not None:
-            self._validation = self._validation[np.argsort(lengths, kind="stable")]
-        self._validation_labelled = material.labelled(split.validation[: 256 * use_labels])
+        self.validation_rows = np.r_[split.validation, material.synthetic_validation]
+        if (lengths := self._inputs.lengths(self.validation_rows)) is not None:
+            self.validation_rows = self.validation_rows[np.argsort(lengths, kind="stable")]
+        self._checked_labelled = material.labelled(split.validation[: 256 * use_labels])
 
     def __len__(self) -> int:
         """Rows in an epoch."""
@@ -43,10 +43,6 @@ class CachedSource:
     def labelled_rows(self) -> int:
         return len(self._labelled.indices)
 
-    @property
-    def validation_rows(self) -> int:
-        return len(self._validation)
-
     def batch(self, step: int, size: int) -> Batch:
         # Labelled rows are drawn apart, so that a few among very many count in every step.
         labelled = self._labelled.draw(step, min(self.labelled_rows, ceil(size / 4)))
@@ -54,8 +50,8 @@ class CachedSource:
 
     def validation(self, size: int) -> Iterator[tuple[Batch, int]]:
         """Batches of rows that are never trained on, each with how many rows lead it unlabelled."""
-        for indices in pieces(self._validation, size):
-            yield self._gather(indices, self._validation_labelled[: size // 4]), len(indices)
+        for indices in pieces(self.validation_rows, size):
+            yield self._gather(indices, self._checked_labelled[: size // 4]), len(indices)
 
     def _gather(self, indices: Array, labelled: Array) -> Batch:
         material, labels = self._material, None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import potstill
-from potstill.spec import StudentSpec
+from potstill.spec import StudentSpec, Training
 from potstill_engine import students
-from potstill_engine.job import Job
+from potstill_engine.judge import Judge
 from potstill_engine.methods import Method
 from potstill_engine.recipe import Recipe
 from potstill_engine.seeds import seed_torch
@@ -21,7 +21,9 @@ class Trial:
     task: Task
     student: students.Student
     method: Method
+    training: Training
     source: CachedSource
+    judge: Judge
     recipe: Recipe
     settings: dict[str, Any]
     """Every value that decides the result, whether the user chose it or the engine did."""
@@ -33,12 +35,20 @@ class Trial:
         return hashlib.sha256(decided.encode()).hexdigest()[:16]
 
 
-def set_up(
-    job: Job, brief: students.Brief, number: int, spec: StudentSpec, method: Method
-) -> Trial:
-    training = job.spec.training
+def build(brief: students.Brief, spec: StudentSpec, training: Training) -> students.Student:
     seed_torch("initial weights", training.seed)
-    student = students.build(spec, brief)
+    return students.build(spec, brief)
+
+
+def set_up(
+    brief: students.Brief,
+    number: int,
+    student: students.Student,
+    method: Method,
+    training: Training,
+) -> Trial:
+    job = brief.job
+    student.start(brief)
     source = CachedSource(
         brief.material,
         student,
@@ -54,11 +64,18 @@ def set_up(
         "precision": "bf16" if recipe.bf16 else "fp32",
         "synthetic_rows": len(brief.material.synthetic),
     }
+    judge = Judge(brief.task, brief.material)
     pinned = {"hub": job.spec.teacher.hub, "revision": brief.teacher.commit}
     settings = {
         **({"teacher": pinned} if brief.teacher.commit else {}),
-        "student": student.spec.model_dump(mode="json", exclude_none=True, exclude={"file"}),
-        "method": method.spec.model_dump(mode="json"),
+        **describe(student, method),
         "training": training.model_dump(mode="json", exclude_none=True) | chosen,
     }
-    return Trial(number, brief.task, student, method, source, recipe, settings)
+    return Trial(number, brief.task, student, method, training, source, judge, recipe, settings)
+
+
+def describe(student: students.Student, method: Method) -> dict[str, Any]:
+    return {
+        "student": student.spec.model_dump(mode="json", exclude_none=True, exclude={"file"}),
+        "method": method.spec.model_dump(mode="json"),
+    }

@@ -99,7 +99,7 @@ def test_the_best_weights_are_kept_and_not_the_last(tmp_path, monkeypatch):
     done = models.distill(tmp_path, training=TRAINING)
     losses = done.host.curve("validation_loss")
     assert done.report.training.best_step == min(losses, key=losses.get) < STEPS
-    assert done.host.curve("validation_agreement")[STEPS] < 0.5
+    assert done.host.curve("validation_fidelity")[STEPS] < 0.5
     assert agreement(done) > 0.8
 
 

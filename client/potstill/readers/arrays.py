@@ -5,6 +5,7 @@ from math import prod
 from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
@@ -39,22 +40,32 @@ def read(file: DataFile) -> tuple[Array, Array | None]:
     return _map(file.path), None
 
 
+def named(file: DataFile, name: str) -> Array:
+    """One array of an `.npz` file."""
+    if identify(file.path) != "npz":
+        raise InputError("unknown_array", "Only an `.npz` file holds named arrays.")
+    with archives.open_zip(file.path, file.limits) as archive:
+        return _member(archive, file, name, "slice")
+
+
+def _member(archive: ZipFile, file: DataFile, name: object, option: str) -> Array:
+    names = [name.removesuffix(".npy") for name in archive.namelist()]
+    if name not in names:
+        message = f"There is no array {name!r}. The file holds: {listed(names)}."
+        raise InputError("unknown_array", message, option)
+    return _map(archives.extract(archive, f"{name}.npy", file.scratch / f"{option}.npy"))
+
+
 def _from_npz(file: DataFile) -> tuple[Array, Array | None]:
     with archives.open_zip(file.path, file.limits) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         if _SCIPY_SPARSE.issubset(names):
             message = "This is a SciPy sparse matrix. Save `matrix.toarray()` with `numpy.save`."
             raise InputError("unsupported_data", message)
-
-        def member(name: object, option: str) -> Array:
-            if name not in names:
-                message = f"There is no array {name!r}. The file holds: {listed(names)}."
-                raise InputError("unknown_array", message, option)
-            return _map(archives.extract(archive, f"{name}.npy", file.scratch / f"{option}.npy"))
-
         label = file.options.label
-        labels = None if label is None else member(label, "label")
-        rows = member(file.options.input or _rows_among(names, label), "input")
+        labels = None if label is None else _member(archive, file, label, "label")
+        others = [name for name in names if name != file.options.slice]
+        rows = _member(archive, file, file.options.input or _rows_among(others, label), "input")
     if labels is not None and labels.shape[:1] != rows.shape[:1]:
         message = f"The labels have shape {labels.shape} and the rows {rows.shape}."
         raise InputError("label_count", f"{message} Give one label for each row.", "label")

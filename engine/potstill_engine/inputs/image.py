@@ -3,10 +3,13 @@
 A synthetic row is a stored view of real images, so the teacher and the student see the same one.
 """
 
+import io
+from base64 import b64encode
 from math import ceil
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
@@ -26,6 +29,7 @@ _MAX_PIXELS = {"quick": 2e7, "standard": 2e8, "thorough": 1e9}
 _ENOUGH_ROWS = {"quick": 10_000, "standard": 150_000, "thorough": 600_000}
 # Below this side, resampling blurs an image into something that the data never holds.
 _LARGE_SIDE = 96
+_THUMBNAIL_SIDE = 72
 # The catalogue's model has 1.5M parameters and 1,025 more for each class.
 _CATALOGUE_PARAMETERS = (1_520_000, 1025)
 
@@ -54,9 +58,29 @@ class ImageKind(InputKind):
     def choose_student(self, job: Job, task: Task) -> StudentSpec:
         self._classes = task.width
         size = _CATALOGUE_PARAMETERS[0] + _CATALOGUE_PARAMETERS[1] * task.width
-        if job.order.hub and self._large and self.teacher.parameters >= 4 * size:
+        self._suits_catalogue = job.order.hub and self._large
+        if self._suits_catalogue and self.teacher.parameters >= 4 * size:
             self.default_student = PretrainedStudent()
         return super().choose_student(job, task)
+
+    @property
+    def families(self) -> list[StudentSpec]:
+        return [*[PretrainedStudent()] * self._suits_catalogue, CnnStudent()]
+
+    def show(self, row: Array) -> tuple[str, str | None]:
+        pixels = row if self._stored_channels_last else row.transpose(1, 2, 0)
+        if pixels.dtype != np.uint8:
+            values = pixels.astype(np.float64) - pixels.min()
+            pixels = (values * 255 / (values.max() or 1)).astype(np.uint8)
+        picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        picture.quantize(64).save(content := io.BytesIO(), "PNG")
+        return "", b64encode(content.getvalue()).decode()
+
+    def sketch(self, rows: Array) -> Array:
+        images = torch.from_numpy(rows).float()
+        images = images.permute(0, 3, 1, 2) if self._stored_channels_last else images
+        return functional.adaptive_avg_pool2d(images, 6).flatten(1).numpy()
 
     def most_rows(self, effort: Effort, rows: Rows) -> int | None:
         if effort != "quick":

@@ -48,6 +48,18 @@ class TableKind(InputKind):
         self._outputs = task.width
         return super().choose_student(job, task)
 
+    def show(self, row: Array) -> tuple[str, str | None]:
+        source = self.teacher.input
+        assert isinstance(source, TableInput)
+        cells = (
+            [*feature.categories, "(another)"][int(value)]
+            if feature.dtype == STRING
+            else f"{value:.6g}"
+            for feature, value in zip(source.features, row, strict=True)
+        )
+        names = source.columns or map(str, range(len(row)))
+        return ", ".join(f"{name}: {cell}" for name, cell in zip(names, cells, strict=True)), None
+
     def synthetic_rows(self, effort: Effort, rows: Rows, training_rows: int) -> int:
         wanted = _SYNTHETIC_ROWS[effort] * difficulty(training_rows, self._outputs)
         trees = sum(ensemble.trees for ensemble in self._ensembles)

@@ -1,12 +1,20 @@
 """Texts and pairs of texts."""
 
 from math import ceil
+from zlib import crc32
 
 import numpy as np
 
 from potstill.inputs import TextInput
 from potstill.readers.data_file import Array
-from potstill.spec import Effort, PretrainedStudent, StaticStudent, StudentSpec, TextCnnStudent
+from potstill.spec import (
+    Effort,
+    PretrainedStudent,
+    ShallowStudent,
+    StaticStudent,
+    StudentSpec,
+    TextCnnStudent,
+)
 from potstill_engine.inputs.base import InputKind, Synthesiser
 from potstill_engine.job import Job
 from potstill_engine.rows import Rows
@@ -20,12 +28,14 @@ _MAX_WORK = {"quick": 4e12, "standard": 6e13, "thorough": 3e14}
 _QUICK_ROWS = (1_000, 20_000)
 _SHARD_BYTES = 1 << 18
 _BYTES_A_TOKEN = 4.5
+_HASHED_WORDS = 2048
 _VOCABULARY_ROWS = 4096
 
 
 class TextKind(InputKind):
     default_student: StudentSpec = TextCnnStudent()
     students = ("text_cnn", "static", "shallow", "pretrained")
+    sketch_has_units = False
 
     def choose_student(self, job: Job, task: Task) -> StudentSpec:
         pairs = isinstance(self.teacher.input, TextInput) and self.teacher.input.texts == 2
@@ -34,7 +44,25 @@ class TextKind(InputKind):
         elif pairs and job.order.hub and self.teacher.parameters > 18_000_000:
             # Comparing two texts takes attention. The catalogue's model has 4.4M parameters.
             self.default_student = PretrainedStudent()
+        self._families: list[StudentSpec] = [StaticStudent()]
+        if task.name != "embedding":
+            self._families = [TextCnnStudent(), *[PretrainedStudent()] * job.order.hub]
         return super().choose_student(job, task)
+
+    @property
+    def families(self) -> list[StudentSpec]:
+        return [*self._families, ShallowStudent()]
+
+    def show(self, row: Array) -> tuple[str, str | None]:
+        return " ‖ ".join(text[:400] for text in row), None
+
+    def sketch(self, rows: Array) -> Array:
+        """Which words it uses, hashed, as a vector of length 1."""
+        counts = np.zeros((len(rows), _HASHED_WORDS))
+        for at, row in enumerate(rows):
+            words = _words(" ".join(row).lower())[0]
+            counts[at, [crc32(word.encode()) % _HASHED_WORDS for word in words]] = 1
+        return np.asarray(counts / np.sqrt(counts.sum(axis=1, keepdims=True)).clip(1))
 
     def most_rows(self, effort: Effort, rows: Rows) -> int | None:
         if effort != "quick":

@@ -10,7 +10,7 @@ from potstill_engine.students.base import Brief, Encoded, Student
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 
-__all__ = ["Brief", "Encoded", "Student", "build", "check"]
+__all__ = ["Brief", "Encoded", "Student", "build", "check", "ladder"]
 
 # By module and class, since some need libraries that take seconds to import.
 _STUDENTS = {
@@ -33,6 +33,10 @@ def check(
         message = f"`{spec.name}` cannot take this teacher's input. Choose {', '.join(fitting)}."
         raise InputError("wrong_student", message, "student.name")
     _class_of(spec, teacher).check(spec, teacher, task, job)
+
+
+def ladder(spec: StudentSpec, brief: Brief) -> Sequence[StudentSpec]:
+    return _class_of(spec, brief.teacher).ladder(spec, brief)
 
 
 def build(spec: StudentSpec, brief: Brief) -> Student:

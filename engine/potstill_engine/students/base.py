@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,8 +26,11 @@ class Brief:
     teacher: Teacher
     task: Task
     material: Material
-    labeller: Labeller
+    labeller: Labeller | None
+    """None for a student that must not learn from the teacher."""
     job: Job
+    shared: dict[Any, Any] = field(default_factory=dict)
+    """What one trial's student has worked out, for the next."""
 
     @property
     def limits(self) -> Limits:
@@ -80,6 +83,14 @@ class Student(nn.Module, ABC):
     @classmethod
     def check(cls, spec: Any, teacher: Teacher, task: Task, job: Job) -> None:
         """Refuse what does not fit, before any labelling."""
+
+    @classmethod
+    def ladder(cls, spec: Any, brief: Brief) -> Sequence[StudentSpec]:
+        """The sizes that a goal searches."""
+        return [spec]
+
+    def start(self, brief: Brief) -> None:
+        """Learn what can be had without steps. Apart from building, which must stay cheap."""
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())

@@ -59,6 +59,12 @@ class Cnn(PixelStudent):
             message = f"Each stage halves the image, so these allow at most {most}."
             raise InputError("wrong_student", message, "student.channels")
 
+    @classmethod
+    def ladder(cls, spec: CnnStudent, brief: Brief) -> list[CnnStudent]:
+        sides = geometry(brief.teacher.input)[1:3]
+        lasts = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+        return [CnnStudent(channels=_widening(last, *sides, 4)) for last in lasts]
+
     def __init__(self, spec: CnnStudent, brief: Brief) -> None:
         super().__init__(brief)
         widths = spec.channels or self._default_channels()
@@ -147,10 +153,11 @@ class Cnn(PixelStudent):
 
         Convolutions are reused at every pixel, so a smaller share would not be much faster.
         """
-        stages = max(2, ceil(log2(min(self.height, self.width) / _LAST_SIDE)))
         budget = min(_MOST_PARAMETERS, self.brief.teacher.parameters / 16)
-        for last in range(256, 16, -8):
-            widths = [max(8, int(last * (stage + 1) / stages) // 8 * 8) for stage in range(stages)]
-            if self._count(widths) <= budget:
-                return widths
-        return [8] * (stages - 1) + [16]
+        choices = (_widening(last, self.height, self.width, 8) for last in range(256, 15, -8))
+        return min(choices, key=lambda widths: max(budget, self._count(widths)))
+
+
+def _widening(last: int, height: int, width: int, step: int) -> list[int]:
+    stages = max(2, ceil(log2(min(height, width) / _LAST_SIDE)))
+    return [max(step, last * (stage + 1) // stages // step * step) for stage in range(stages)]

@@ -22,6 +22,11 @@ _SAMPLE_VALUES = 1 << 21
 # Past this ratio of centre to spread, folding the centre into the weights loses float32 digits.
 _MAX_FOLDED_OFFSET = 50
 
+LADDER = [
+    *(MlpStudent(hidden=[width]) for width in (2, 3, 4, 6, 8, 12, 16, 24, 32)),
+    *(MlpStudent(hidden=[width] * 2) for width in (48, 64, 96, 128, 192, 256)),
+]
+
 
 class Mlp(Student):
     """Trains on scaled inputs and outputs, and folds the scaling into its layers on export."""
@@ -30,6 +35,10 @@ class Mlp(Student):
     gain: Tensor
     output_centre: Tensor
     output_scale: Tensor
+
+    @classmethod
+    def ladder(cls, spec: MlpStudent, brief: Brief) -> list[MlpStudent]:
+        return LADDER
 
     def __init__(self, spec: MlpStudent, brief: Brief) -> None:
         super().__init__()

@@ -1,5 +1,6 @@
 """An image classifier that is already trained, with a new last layer."""
 
+from functools import partial
 from math import ceil
 
 import torch
@@ -43,7 +44,10 @@ class PretrainedImage(PixelStudent):
             self.scale_by(own_gain / gain, own_offset - offset * own_gain / gain)
         else:
             self.standardise()
-        heads.fit(self, _new_head(loaded, brief.task), brief, _BATCH_ROWS)
+        self._fit_head = partial(heads.fit, self, _new_head(loaded, brief.task))
+
+    def start(self, brief: Brief) -> None:
+        self._fit_head(brief, _BATCH_ROWS)
 
     def train(self, mode: bool = True) -> "PretrainedImage":
         """Small batches of one user's images would spoil its normalisation, so that is frozen."""

@@ -25,6 +25,13 @@ class Shallow(TransformerStudent):
             message = f"The teacher has only {depth} layers."
             raise InputError("wrong_student", message, "student.layers")
 
+    @classmethod
+    def ladder(cls, spec: ShallowStudent, brief: Brief) -> list[ShallowStudent]:
+        if not isinstance(brief.teacher, TextTeacher):
+            return []
+        depth = brief.teacher.loaded.model.transformer.config.num_hidden_layers
+        return [ShallowStudent(layers=layers) for layers in range(1, max(2, depth))]
+
     def __init__(self, spec: ShallowStudent, brief: Brief) -> None:
         assert isinstance(brief.teacher, TextTeacher)
         whole = brief.teacher.loaded.model

@@ -24,23 +24,34 @@ _SMOOTHING = 1e-3
 
 
 class Static(tokens.TokenStudent):
+    @classmethod
+    def ladder(cls, spec: StaticStudent, brief: Brief) -> list[StaticStudent]:
+        widths = (4, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
+        return [StaticStudent(width=w) for w in widths if w <= max(16, brief.task.width)]
+
     def __init__(self, spec: StaticStudent, brief: Brief) -> None:
         assert isinstance(brief.teacher.input, TextInput)
         inputs = {"inputs": ["input_ids", "attention_mask"]}
         super().__init__(brief, brief.teacher.input.model_copy(update=inputs))
-        counts = self.token_counts()
+        vocabulary = self.input.tokenizer.get_vocab_size()
         affordable = (brief.teacher.parameters // 4 - brief.task.width) // (
-            len(counts) + brief.task.width
+            vocabulary + brief.task.width
         )
         width = spec.width or max(4, min(affordable, max(16, brief.task.width)) // 4 * 4)
         self.spec = StaticStudent(width=width)
-        brief.limits.enforce("max_parameters", len(counts) * width, "The student has {} parameters")
+        brief.limits.enforce("max_parameters", vocabulary * width, "The student has {} parameters")
         self.head = Head(width, brief)
-        self.tokens = nn.Parameter(torch.randn(len(counts), width) / 4)
+        self.tokens = nn.Parameter(torch.randn(vocabulary, width) / 4)
+        self.log_weights = nn.Parameter(torch.zeros(vocabulary))
+
+    @torch.no_grad()
+    def start(self, brief: Brief) -> None:
         # Common words count for less, as in Arora, Liang and Ma 2017. Training goes on from there.
+        counts = self.token_counts()
         weights = _SMOOTHING / (_SMOOTHING + counts / counts.sum())
-        weights *= counts.sum() / (2 * weights @ counts)
-        self.log_weights = nn.Parameter(torch.from_numpy(weights).log().float())
+        self.log_weights.copy_(
+            torch.from_numpy(weights * counts.sum() / (2 * weights @ counts)).log()
+        )
         asked = _ASKED_TOKENS[brief.job.spec.training.effort]
         if (answers := tokens.single_token_answers(brief, counts, asked)) is not None:
             self._start_from(answers)
@@ -82,7 +93,6 @@ class Static(tokens.TokenStudent):
             files=self.files(),
         )
 
-    @torch.no_grad()
     def _start_from(self, answers: Tensor) -> None:
         """Each token begins as the teacher's answer to it alone, as in model2vec."""
         answers = self.brief.task.centred(answers)

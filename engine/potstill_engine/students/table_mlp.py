@@ -15,6 +15,7 @@ from potstill_engine.inputs.table import difficulty
 from potstill_engine.onnx_graph import Graph
 from potstill_engine.recipe import Recipe
 from potstill_engine.students.base import Brief, Exported, Student
+from potstill_engine.students.mlp import LADDER
 from potstill_engine.students.table_layout import Layout
 
 # For each unit of `difficulty`.
@@ -39,6 +40,10 @@ class TableMlp(Student):
     scales: Tensor
     output_centre: Tensor
     output_scale: Tensor
+
+    @classmethod
+    def ladder(cls, spec: MlpStudent, brief: Brief) -> list[MlpStudent]:
+        return LADDER
 
     def __init__(self, spec: MlpStudent, brief: Brief) -> None:
         super().__init__()

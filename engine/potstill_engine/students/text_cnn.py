@@ -25,16 +25,20 @@ _DROPOUT = 0.1
 
 
 class TextCnn(tokens.TokenStudent):
+    @classmethod
+    def ladder(cls, spec: TextCnnStudent, brief: Brief) -> list[TextCnnStudent]:
+        return [TextCnnStudent(width=width) for width in (2, 4, 8, 16, 32, 48, 64)]
+
     def __init__(self, spec: TextCnnStudent, brief: Brief) -> None:
         assert isinstance(brief.teacher.input, TextInput)
         super().__init__(brief, tokens.narrowed(brief.teacher.input))
         vocabulary = self.input.tokenizer.get_vocab_size()
         width = spec.width or int(np.clip(brief.teacher.parameters // (6 * vocabulary), 4, 32))
-        channels = 3 * width
+        channels = max(32, 3 * width)
         self.spec = TextCnnStudent(width=width)
         size = vocabulary * width + 3 * len(_DILATIONS) * channels**2
         brief.limits.enforce("max_parameters", size, "The student has about {} parameters")
-        self.tokens = nn.Parameter(self._first_vectors(width))
+        self.tokens = nn.Parameter(torch.randn(vocabulary, width) / 4)
         pairs = "token_type_ids" in self.input.inputs
         self.second = nn.Parameter(torch.randn(width) / 2) if pairs else None
         # Linear layers over three tokens at once: the optimiser preconditions matrices.
@@ -96,16 +100,18 @@ class TextCnn(tokens.TokenStudent):
             files=self.files(),
         )
 
-    def _first_vectors(self, width: int) -> Tensor:
+    @torch.no_grad()
+    def start(self, brief: Brief) -> None:
         """The main axes of the teacher's token vectors, and of its answers to each token alone.
 
         These also carry what it knows about words that the transfer set never uses.
         """
         counts, vectors = self.token_counts(), self.brief.teacher.token_vectors
         asked = _ASKED_TOKENS[self.brief.job.spec.training.effort]
-        answers = tokens.single_token_answers(self.brief, counts, asked)
+        answers = tokens.single_token_answers(brief, counts, asked)
         if answers is None or vectors is None:
-            return torch.randn(len(counts), width) / 4
+            return
+        width = self.tokens.shape[1]
         answers = self.brief.task.centred(answers)
         told = max(1, min(width // 2, answers.shape[1] - 1))
         parts = []
@@ -116,4 +122,4 @@ class TextCnn(tokens.TokenStudent):
             values = values - values.mean(dim=0)
             main = values @ tokens.principal_axes(values, count)
             parts.append(main * size / main.square().mean().sqrt().clamp(min=1e-9))
-        return torch.cat(parts, dim=1)
+        self.tokens.copy_(torch.cat(parts, dim=1))

@@ -5,6 +5,7 @@ from itertools import chain
 import numpy as np
 import torch
 from torch import Tensor
+from xxhash import xxh3_64_hexdigest
 
 from potstill.inputs import TextInput
 from potstill.inputs.text import TOKENIZER
@@ -24,26 +25,29 @@ class TokenStudent(Student):
         super().__init__()
         self.brief = brief
         self.input = model_input
-        self._stored: _Tokens | None = None
 
     def encode(self, rows: Array) -> Tensor:
         return _padded(*_tokenized(self.input, rows))
 
     def encoded(self, rows: Rows) -> "_Tokens":
-        if self._stored is None:
-            store = Ragged(self.brief.job.subfolder("student") / "tokens")
+        has_types = "token_type_ids" in self.input.inputs
+        key = xxh3_64_hexdigest(f"{has_types}{self.input.tokenizer.to_str()}".encode())
+        if key not in self.brief.shared:
+            store = Ragged(self.brief.job.subfolder("student") / key)
             for indices in pieces(np.arange(len(rows)), _ROWS_AT_A_TIME):
                 store.append(*_tokenized(self.input, rows[indices]))
                 self.brief.job.advance(0)
-            self._stored = _Tokens(store)
-        return self._stored
+            self.brief.shared[key] = _Tokens(store)
+        stored: _Tokens = self.brief.shared[key]
+        return stored
 
     def token_counts(self) -> Array:
         """How often each token occurs in the real training rows."""
         material = self.brief.material
         counts = np.zeros(self.input.tokenizer.get_vocab_size())
+        store = self.encoded(material.rows).store
         for indices in pieces(material.split.train[:_COUNTED_ROWS], _ROWS_AT_A_TIME):
-            tokens, _ = self.encoded(material.rows).store.joined(indices)
+            tokens, _ = store.joined(indices)
             counts += np.bincount(tokens % _SECOND, minlength=len(counts))
         return counts
 
@@ -76,7 +80,7 @@ def single_token_answers(brief: Brief, counts: Array, most: int) -> Tensor | Non
 
     It is asked about the `most` commonest. The rest are estimated from their vectors.
     """
-    if brief.teacher.token_vectors is None:
+    if brief.teacher.token_vectors is None or brief.labeller is None:
         return None
     vectors = brief.teacher.token_vectors[: len(counts)].cpu()
     asked = np.sort(np.argsort(-counts, kind="stable")[:most])

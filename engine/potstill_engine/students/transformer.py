@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from potstill.manifest import WEIGHTS
 from potstill.spec import Effort
@@ -40,8 +40,13 @@ class TransformerStudent(tokens.TokenStudent):
         self.model = loaded.model.requires_grad_(True)
         # Few of its rows would get a gradient, and those would drift away from the others.
         self.model.transformer.get_input_embeddings().requires_grad_(False)
+        self._heads: list[nn.Linear] = []  # In a list, so that it is not a submodule twice.
         if self.model.pooling is None:
-            head = heads.replace_last_linear(self.model, brief.task.width, lambda: self(_EXAMPLE))
+            width = brief.task.width
+            self._heads = [heads.replace_last_linear(self.model, width, lambda: self(_EXAMPLE))]
+
+    def start(self, brief: Brief) -> None:
+        for head in self._heads:
             heads.fit(self, head, brief, _BATCH_ROWS)
 
     def train(self, mode: bool = True) -> "TransformerStudent":

@@ -1,21 +1,25 @@
 """One class for each row. Soft labels are logits."""
 
-from math import sqrt
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from potstill.errors import InputError
+from potstill.evidence import Evidence
 from potstill.readers.data_file import Array
+from potstill.readers.formats import listed
 from potstill.report import Fidelity, Warning
 from potstill.spec import KdMethod, TeacherSpec
+from potstill_engine.evidence import classes
 from potstill_engine.tasks.base import Task
 from potstill_engine.tasks.classes import Classes
 from potstill_engine.teachers import Teacher
 
 _SMALLEST_PROBABILITY = 1e-9
 _LOW_AGREEMENT = 0.9
+_LABEL_SMOOTHING = 0.05
 
 
 class Classification(Task):
@@ -59,14 +63,52 @@ class Classification(Task):
         log_q, log_p = (torch.from_numpy(x).double().log_softmax(dim=1) for x in (student, teacher))
         return Fidelity(
             agreement=agreement,
-            agreement_interval=wilson(agreement, len(student)),
+            agreement_interval=classes.wilson(agreement, len(student)),
             kl=max(0.0, float((log_p.exp() * (log_p - log_q)).sum(dim=1).mean())),
         )
 
-    def quality(self, outputs: Array, labels: Array) -> dict[str, float]:
-        return {"accuracy": float(np.mean(outputs.argmax(axis=1) == labels))}
+    def errors(self, student: Array, teacher: Array) -> Array:
+        return np.asarray(student.argmax(axis=1) != teacher.argmax(axis=1), np.float64)
 
-    def warnings(self, fidelity: Fidelity, soft_labels: Array) -> list[Warning]:
+    def disagreement(self, student: Array, teacher: Array) -> Array:
+        distance = np.abs(classes.probabilities(student) - classes.probabilities(teacher)).sum(1)
+        return np.asarray(distance * self.errors(student, teacher))
+
+    def certainty(self, soft_labels: Array) -> Array:
+        second, first = np.partition(soft_labels, -2, axis=1)[:, -2:].T
+        return np.asarray(first - second)
+
+    def as_outputs(self, labels: Array) -> Array:
+        chosen = labels[:, None] == np.arange(self.width)
+        return np.asarray(np.log(chosen * (1 - _LABEL_SMOOTHING) + _LABEL_SMOOTHING / self.width))
+
+    def describe(self, student: Array, teacher: Array) -> tuple[str, str]:
+        ours, theirs = (
+            f"{self._classes.names[row.argmax()]} ({row.max():.0%})"
+            for row in classes.probabilities(np.stack([student, teacher]))
+        )
+        return ours, theirs
+
+    def describe_label(self, label: Array) -> str:
+        return self._classes.names[int(label)]
+
+    def evidence(self, student: Array, teacher: Array, soft_labels: Array) -> Evidence:
+        return Evidence(
+            confusion=classes.confusion(student, teacher, self._classes.names),
+            dark_knowledge=classes.dark_knowledge(soft_labels, self._classes.names),
+            fallback=classes.fallback(student, teacher),
+        )
+
+    def chance(self, labels: Array) -> float:
+        return float(np.bincount(labels.astype(int)).max() / len(labels))
+
+    def quality(self, outputs: Array, labels: Array) -> dict[str, float]:
+        return {
+            "accuracy": float(np.mean(outputs.argmax(axis=1) == labels)),
+            "calibration_error": classes.calibration_error(outputs, labels),
+        }
+
+    def warnings(self, fidelity: Fidelity, soft_labels: Iterable[Array]) -> list[Warning]:
         found = []
         if fidelity.agreement is not None and fidelity.agreement < _LOW_AGREEMENT:
             message = (
@@ -74,25 +116,21 @@ class Classification(Task):
                 "Try a larger student, more rows, or a higher `training.effort`."
             )
             found.append(Warning(code="low_fidelity", message=message))
-        chosen = np.unique(soft_labels.argmax(axis=1))
+        chosen = np.unique(np.concatenate([np.unique(part.argmax(axis=1)) for part in soft_labels]))
         if len(chosen) == 1:
             message = (
                 f"The teacher answers {self._classes.names[chosen[0]]!r} for every row, so "
                 "agreement says little. Check that the rows are scaled as its training data was."
             )
             found.append(Warning(code="teacher_predicts_one_class", message=message))
+        elif absent := [self._classes.names[at] for at in np.setdiff1d(range(self.width), chosen)]:
+            message = (
+                f"The teacher chose {len(absent):,} of its {self.width:,} classes for no training "
+                f"row ({listed(absent)}), so the student has hardly learnt them. Add such rows to "
+                "the transfer set, or leave the classes out with `teacher.classes`."
+            )
+            found.append(Warning(code="classes_missing", message=message))
         return found
-
-
-def wilson(share: float, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a share of `count` rows."""
-    z = 1.959964
-    centre = share + z * z / (2 * count)
-    reach = z * sqrt(share * (1 - share) / count + z * z / (4 * count * count))
-    scale = 1 + z * z / count
-    return max(0.0, min(share, (centre - reach) / scale)), min(
-        1.0, max(share, (centre + reach) / scale)
-    )
 
 
 def _are_probabilities(teacher: Teacher, outputs: Array) -> bool:

@@ -1,5 +1,7 @@
 """One vector for each row, compared by direction. Soft labels are the teacher's own vectors."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -23,6 +25,7 @@ class Embedding(Task):
     name = "embedding"
     default_method = CosineMethod()
     output_name = "embedding"
+    takes_labels = False
 
     def __init__(self, spec: TeacherSpec, teacher: Teacher, outputs: Array) -> None:
         super().__init__(spec, teacher, outputs)
@@ -55,10 +58,17 @@ class Embedding(Task):
             spread=spreads[0] / spreads[1] if spreads[1] > 0 else 1,
         )
 
+    def errors(self, student: Array, teacher: Array) -> Array:
+        cosines = functional.cosine_similarity(torch.from_numpy(student), torch.from_numpy(teacher))
+        return np.asarray(1 - cosines.double())
+
+    def describe(self, student: Array, teacher: Array) -> tuple[str, str]:
+        return f"cosine {1 - self.errors(student[None], teacher[None])[0]:.3f}", ""
+
     def quality(self, outputs: Array, labels: Array) -> dict[str, float]:
         return {}
 
-    def warnings(self, fidelity: Fidelity, soft_labels: Array) -> list[Warning]:
+    def warnings(self, fidelity: Fidelity, soft_labels: Iterable[Array]) -> list[Warning]:
         found, fix = [], "Try a larger student, more rows, or a higher `training.effort`."
         if fidelity.spread is not None and fidelity.spread < _COLLAPSED:
             message = "The student's embeddings all point nearly one way, unlike the teacher's."

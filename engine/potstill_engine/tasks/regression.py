@@ -1,5 +1,7 @@
 """One or more values for each row. Soft labels are the teacher's own values."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -64,10 +66,17 @@ class Regression(Task):
             mae=float(np.mean(np.abs(errors))),
         )
 
+    def errors(self, student: Array, teacher: Array) -> Array:
+        variance = teacher.var(axis=0, dtype=np.float64)
+        if not variance.any():
+            return np.ones(len(teacher))
+        squares = (student.astype(np.float64) - teacher)[:, variance > 0] ** 2
+        return np.asarray((squares / variance[variance > 0]).mean(axis=1))
+
     def quality(self, outputs: Array, labels: Array) -> dict[str, float]:
         return {"r2": _r2(outputs, labels)}
 
-    def warnings(self, fidelity: Fidelity, soft_labels: Array) -> list[Warning]:
+    def warnings(self, fidelity: Fidelity, soft_labels: Iterable[Array]) -> list[Warning]:
         if fidelity.r2 is None or fidelity.r2 >= _LOW_R2:
             return []
         message = (
