@@ -3,6 +3,7 @@ import numpy as np
 import onnx
 import onnxmltools
 import pytest
+import torch
 import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
@@ -19,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.svm import SVC
 
 from potstill.runtime import open_session
+from potstill_engine import standalone
 from tests.support import models, tables
 from tests.support.models import distill, refusal
 
@@ -61,6 +63,18 @@ def test_a_pipelines_soft_labels_are_scikit_learns_own(tmp_path, forest, monkeyp
     assert job.student.labels == ["high", "low", "mid"]
     assert signature(onnx.load_from_string(job.onnx)) == signature(model)
     assert job.report.settings["method"]["temperature"] < 1
+
+
+def test_batches_shared_among_threads_keep_their_order(tmp_path, forest):
+    rows = tables.frame(2500)
+    files = {"teacher": forest[1], "transfer_set": tables.csv(rows)}
+    files = {role: models.save(tmp_path, role, content) for role, content in files.items()}
+    training = {"epochs": 1, "synthetic_rows": 0}
+    before = torch.get_num_threads()
+    report = standalone.distill(tmp_path, files, {"training": training}, threads=2)
+    torch.set_num_threads(before)
+    ours = probabilities(models.Finished(report, tmp_path, None).soft_labels())
+    np.testing.assert_allclose(ours, forest[0].predict_proba(rows), atol=1e-5)
 
 
 def test_missing_values_pass_only_where_the_pipeline_fills_them(tmp_path, forest):

@@ -1,6 +1,7 @@
 """Any model that ONNX Runtime can run."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,10 @@ class OnnxTeacher(Teacher):
         for ensemble in self.ensembles:
             ensemble.drop_empty_votes()
         file.keep_only([output, label] if label else [output])
-        self._session = self._open(job.order.threads, job.order.device)
+        # Trees share out batches, not operators: one session then also serves to time them.
+        self._batches_at_once = job.order.threads if self.ensembles else 1
+        self._threads = job.order.threads // self._batches_at_once
+        self._session = self._open(self._threads, job.order.device)
         self._probe = Probe(file, nodes, self.ensembles, lambda model: self._load(model, 1))
         self.input = known_input or self._describe()
         if isinstance(self.input, ColumnarInput):
@@ -70,8 +74,8 @@ class OnnxTeacher(Teacher):
         return self._probe.splits(self.input, column, values)
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:
-        order = self._job.order
-        session = self._session if (order.threads, order.device) == (1, "cpu") else self._open(1)
+        is_plain = (self._threads, self._job.order.device) == (1, "cpu")
+        session = self._session if is_plain else self._open(1)
         if self._fixed_batch > 1:
             return "onnxruntime", lambda rows: self._run(session, rows, self._fixed_batch)
         return "onnxruntime", lambda rows: session.run(None, self.input.feed(rows))
@@ -95,7 +99,7 @@ class OnnxTeacher(Teacher):
         for value in self._file.inputs:
             value.type.tensor_type.shape.dim[0].dim_param = "batch"
         with suppress(InputError):
-            session = self._open(self._job.order.threads, self._job.order.device)
+            session = self._open(self._threads, self._job.order.device)
             # Two sizes, since a reshape to a constant size can fit one of them by chance.
             if all(_close(expected[:n], self._run(session, rows[:n], 0)) for n in (3, len(rows))):
                 self._session, self._fixed_batch = session, 0
@@ -146,20 +150,24 @@ class OnnxTeacher(Teacher):
 
     def _run(self, session: Any, rows: Array, fixed_batch: int) -> Array:
         size = fixed_batch or max(1, min(_BATCH_ROWS, _BATCH_BYTES // rows[:1].nbytes))
-        outputs, labels = [], []
-        for start in range(0, len(rows), size):
-            batch = rows[start : start + size]
+
+        def answer(batch: Array) -> list[Array]:
             count = len(batch)
             if count < fixed_batch:
                 batch = batch[np.arange(fixed_batch) % count]
             with refusing("could not run the model on these rows"):
                 output, *label = session.run(None, self.input.feed(batch))
-            outputs.append(_one_row_each(output, len(batch))[:count])
-            labels += [each[:count] for each in label]
-        scores = np.concatenate(outputs, dtype=np.float32)
+            return [each[:count] for each in (_one_row_each(output, len(batch)), *label)]
+
+        batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+        with ThreadPoolExecutor(self._batches_at_once) as pool:
+            is_shared = min(self._batches_at_once, len(batches)) > 1
+            answers = list(pool.map(answer, batches) if is_shared else map(answer, batches))
+        scores, *labels = map(np.concatenate, zip(*answers, strict=True))
+        typed: Array = scores.astype(np.float32, copy=False)
         if labels and len(rows) > 1:  # A single row is a probe, and need not be like real ones.
-            self._check_labels(scores, np.concatenate(labels))
-        return scores
+            self._check_labels(typed, labels[0])
+        return typed
 
 
 def earlier_student(folder: Path, job: Job) -> Teacher:
