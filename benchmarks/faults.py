@@ -156,7 +156,8 @@ def verify(project, jobs, folder):
     client, students, published = project.client, {}, 0
     assert sorted(job.id for job in client.jobs()) == sorted({job.id for job in jobs})
     for job in jobs:
-        endings = [e.status for e in client.events(job.id) if e.status not in ("queued", "running")]
+        events = list(client.events(job.id))
+        endings = [event.status for event in events if event.status not in ("queued", "running")]
         assert endings == [job.status], job.id
         if job.error:
             assert job.error.message.startswith("Gave up after 3"), job.error
@@ -164,7 +165,9 @@ def verify(project, jobs, folder):
         # The client refuses a download that does not match its checksum.
         published += len(patiently(lambda job=job: client.download_all(job.id, folder)))
         student = project.checksums(job.id)["student.safetensors"]
-        assert students.setdefault(job.spec["training"]["seed"], student) == student, job.id
+        # A killed runner is retried in smaller micro-batches, which round differently.
+        if not any("memory" in (event.message or "") for event in events):
+            assert students.setdefault(job.spec["training"]["seed"], student) == student, events
 
     backend = project.host.backend
     backend.settings = backend.settings.model_copy(update={"garbage_seconds": 0})
@@ -198,7 +201,7 @@ def main():
     print("Jobs by status:", dict(Counter(job.status for job in jobs)))
     print("Jobs by attempts:", dict(sorted(Counter(job.attempt for job in jobs).items())))
     print(f"Each job ended once. All {artifacts} artifacts match their checksums.")
-    print("Jobs with the same seed gave the same student, and no stray object is left.")
+    print("Each seed gave one student, apart from retries for memory. No stray object is left.")
 
 
 if __name__ == "__main__":
