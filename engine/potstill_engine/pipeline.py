@@ -4,7 +4,7 @@ import torch
 
 from potstill import protocol
 from potstill.report import SoftLabels
-from potstill_engine import control, export, material, reading, reporting, search
+from potstill_engine import control, export, material, page, reading, reporting, search
 from potstill_engine.evaluate import Answers
 from potstill_engine.host import Host
 from potstill_engine.job import Job
@@ -66,4 +66,5 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
 
     report.seconds = job.seconds
     (outputs / "report.json").write_text(report.model_dump_json(indent=2) + "\n")
+    (outputs / "report.html").write_text(page.render(report), encoding="utf-8")
     return protocol.Succeeded(report=report, artifacts={path.name for path in outputs.iterdir()})
