@@ -47,19 +47,20 @@ def ours(
     score: Callable[[Student], float],
     seeds: int,
 ) -> Row:
-    """The mean of several jobs, each from upload to download with an empty label cache."""
+    """The mean score of several jobs, and their time from upload to download.
+
+    Only jobs with an empty label cache are timed: every one at `quick`, and otherwise the first.
+    """
     scores, seconds, reports = [], [], list[Report]()
+    cache = spec.get("training", {}).get("effort") != "quick"
     for seed in range(seeds):
         seeded = {**spec, "training": {**spec.get("training", {}), "seed": seed}}
-        result = harness.distill(client, *files, spec=seeded)
+        result = harness.distill(client, *files, spec=seeded, cache=cache)
         scores.append(score(result.student))
-        seconds.append(result.seconds)
+        seconds += [] if result.report.soft_labels.cached_rows else [result.seconds]
         reports.append(result.report)
-        print(
-            f"{work}, seed {seed}: {scores[-1]:.4f} in {result.seconds:.1f} s",
-            reports[-1].seconds,
-            flush=True,
-        )
+        print(f"{work}, seed {seed}: {scores[-1]:.4f}", result.report.seconds, flush=True)
+    harness.empty_cache(client)
     teacher, student = reports[0].teacher, reports[0].student
     print(
         f"{teacher.parameters / student.parameters:.1f}× fewer parameters, "

@@ -89,22 +89,31 @@ def distill(
     eval_data: Path | None = None,
     spec: Mapping[str, Any] | None = None,
     output: Path | None = None,
+    cache: bool = False,
 ) -> Result:
-    """One timed job, with no cached soft labels. Its artifacts are kept in `output`, if given."""
+    """One timed job. Its artifacts are kept in `output`, if given.
+
+    Unless `cache` is set, it finds no soft labels and leaves none.
+    """
     with TemporaryDirectory(prefix="potstill-benchmark-") as folder:
         started = time.perf_counter()
         job = client.distill(teacher, data, eval_data=eval_data, spec=spec)
         bundle = client.download(job.id, "student.zip", Path(folder, "student.zip"))
         seconds = time.perf_counter() - started
         student = Student(bundle)
-    if job.report is None or job.report.soft_labels.cached_rows:
+    if job.report is None or (job.report.soft_labels.cached_rows and not cache):
         raise RuntimeError(f"{job.id} did not label all its rows itself, so its time is unfair.")
     if output:
         client.download_all(job.id, output)
-    # Deleting an upload also deletes the soft labels that were made from it.
+    if not cache:
+        empty_cache(client)
+    return Result(seconds, job.report, student, job)
+
+
+def empty_cache(client: Client) -> None:
+    """Deleting an upload also deletes the soft labels that were made from it."""
     for file in list(client.files()):
         client.delete_file(file.id)
-    return Result(seconds, job.report, student, job)
 
 
 def tiny_job(folder: Path) -> tuple[Path, Path, dict[str, Any]]:

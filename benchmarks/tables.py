@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--peer-seconds", type=float, default=120)
     arguments = parser.parse_args()
     seeds = range(arguments.seeds)
-    works = [(WORKS[name], _prepared(name, arguments.data)) for name in arguments.only or WORKS]
+    works = [(WORKS[name], prepared(name, arguments.data)) for name in arguments.only or WORKS]
     with harness.service() as service:
         client = service.client
         if arguments.rows != "quick":
@@ -38,7 +38,7 @@ def main() -> None:
             harness.print_table(header, rows)
 
 
-def _prepared(name: str, data: Path) -> Path:
+def prepared(name: str, data: Path) -> Path:
     folder = harness.CACHE / "tables" / name
     if not (folder / "teacher.onnx").exists():
         tables_teachers.write(WORKS[name], WORKS[name].split(data), folder)
@@ -68,12 +68,9 @@ def _quality_row(client: Client, work: Work, folder: Path, seeds: range) -> list
 
 def _quick_row(client: Client, work: Work, folder: Path, seeds: range, limit: float) -> list[str]:
     script = Path(__file__).with_name("tables_peer.py")
-    ours, theirs = [], []
-    for seed in seeds:
-        ours.append(_distill(client, work, folder, "quick", seed))
-        options = (folder, work.target, work.family, work.metric, seed, limit)
-        theirs.append(json.loads(harness.run_peer(_PEER, script, *options).splitlines()[-1]))
-    peer = {key: mean(run[key] for run in theirs) for key in theirs[0]}
+    ours = [_distill(client, work, folder, "quick", seed) for seed in seeds]
+    options = (folder, work.target, work.family, work.metric, 0, limit)
+    peer = json.loads(harness.run_peer(_PEER, script, *options).splitlines()[-1])
     score = mean(_score(work, folder, result) for result in ours)
     seconds = mean(result.seconds for result in ours)
     return [

@@ -18,3 +18,10 @@ output_folder = click.option(
     help="The folder for the artifacts.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+input_names = click.option(
+    "--input",
+    multiple=True,
+    callback=lambda _, __, names: names[0] if len(names) == 1 else names or None,
+    help="The array or column that holds the rows. Twice, for pairs of texts.",
+)
+encoding = click.option("--encoding", help="Of a text file that is not UTF-8, such as cp1252.")

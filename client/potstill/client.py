@@ -13,14 +13,14 @@ from urllib.parse import quote
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from potstill import local
+from potstill import local, sources
 from potstill.errors import ApiError, JobFailed, PotstillError, Unreachable
 from potstill.packing import packed
 from potstill.resources import Artifact, Event, File, Job, Metric, Page, Problem, Status, Worker
+from potstill.sources import StrPath
 from potstill.spec import Spec
-from potstill.validation import check_before_upload, with_files
+from potstill.validation import with_files
 
-StrPath = str | os.PathLike[str]
 Model = TypeVar("Model", bound=BaseModel)
 
 _CHUNK_BYTES = 1 << 20
@@ -67,15 +67,20 @@ class Client:
         data: StrPath,
         *,
         eval_data: StrPath | None = None,
+        student: StrPath | None = None,
         spec: Mapping[str, Any] | None = None,
         output: StrPath | None = None,
     ) -> Job:
         """Upload, submit and wait. Downloads the artifacts into `output`, if given.
 
+        `teacher` is a file, a folder, a hub name such as `"timm/resnet18.a1_in1k"`, or the id of
+        an earlier job. `student` is a pretrained model to start from, as a folder or a hub name.
         `spec` holds any other fields, such as `{"student": {"hidden": [16]}}`.
         Raises `JobFailed` unless the job succeeds.
         """
-        job = self.result(self.start(teacher, data, eval_data=eval_data, spec=spec).id)
+        job = self.result(
+            self.start(teacher, data, eval_data=eval_data, student=student, spec=spec).id
+        )
         if output is not None:
             self.download_all(job.id, output)
         return job
@@ -86,14 +91,13 @@ class Client:
         data: StrPath,
         *,
         eval_data: StrPath | None = None,
+        student: StrPath | None = None,
         spec: Mapping[str, Any] | None = None,
     ) -> Job:
         """Upload and submit, without waiting."""
-        named = {"teacher": teacher, "transfer_set": data, "eval_set": eval_data}
-        paths = {role: path for role, path in named.items() if path is not None}
-        check_before_upload(spec or {}, paths)
+        fields, paths = sources.plan(spec or {}, teacher, data, eval_data, student)
         file_ids = {role: self.upload(path).id for role, path in paths.items()}
-        return self.submit(with_files(spec or {}, file_ids))
+        return self.submit(with_files(fields, file_ids))
 
     def upload(self, path: StrPath) -> File:
         """Upload a file. A folder, or an ONNX file with weights beside it, goes as one zip."""

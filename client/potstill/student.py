@@ -6,11 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from pydantic import ValidationError
+
 from potstill.errors import InputError, blame, needs_extra
 from potstill.limits import Limits
 from potstill.readers import archives
 from potstill.readers.formats import damaged, identify
 from potstill.spec import DataOptions
+from potstill.validation import explain
 
 with needs_extra("predict"):
     import numpy as np
@@ -61,7 +64,7 @@ class Student:
         """The outputs in pieces, so that a file of any size fits. `options` are a data set's."""
         source = _existing(path)
         with blame("data", source.name), TemporaryDirectory(prefix="potstill-") as scratch:
-            file = DataFile(source, Path(scratch), DataOptions(**options), filename=source.name)
+            file = DataFile(source, Path(scratch), _data_options(options), filename=source.name)
             for chunk in self.manifest.preprocessing.read(file):
                 if chunk.unreadable:
                     message = f"{chunk.unreadable[0]} is not an image that can be read."
@@ -80,6 +83,13 @@ class Student:
     def run_batch(self, rows: Array) -> Array:
         """As `run`, in one call to the runtime."""
         return self.run_feed(self.manifest.preprocessing.feed(rows))
+
+
+def _data_options(options: dict[str, Any]) -> DataOptions:
+    try:
+        return DataOptions(**options)
+    except ValidationError as error:
+        raise explain(error.errors()) from None
 
 
 def _existing(path: str | os.PathLike[str]) -> Path:

@@ -140,6 +140,7 @@ def distill(
     host=None,
     limits=None,
     student_file=None,
+    hub=True,
     **spec,
 ):
     """Run a job on whatever `save` takes. `spec` holds its fields. `job` reuses a job's folder."""
@@ -153,7 +154,7 @@ def distill(
     if eval_data is not None:
         files["eval_set"] = save(folder, "eval_data", eval_data)
     job, host = job or Path(mkdtemp(dir=folder)), host or RecordingHost()
-    order = {"limits": limits} if limits else {}
+    order = {"hub": hub} | ({"limits": limits} if limits else {})
     report = standalone.distill(job, files, {"training": BRIEF} | spec, host, **order)
     return Finished(report, job, host)
 

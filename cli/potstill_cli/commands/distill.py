@@ -34,18 +34,29 @@ def _widths(_: click.Context, __: click.Parameter, text: str | None) -> list[int
         raise click.BadParameter("give widths such as 16 or 128,128") from None
 
 
+def _classes(_: click.Context, __: click.Parameter, text: str | None) -> list[int | str] | None:
+    names = text.split(",") if text else []
+    return [int(name) if name.isdecimal() else name for name in names] or None
+
+
 @click.command()
-@click.argument("teacher", type=options.EXISTING)
+@click.argument("teacher")
 @click.argument("data", type=options.EXISTING)
 @options.output_folder
 @click.option("--eval", "eval_data", type=options.EXISTING, help="Rows to measure the student on.")
 @click.option("--eval-label", help="Where the eval set holds its labels.")
-@click.option("--input", "input_name", help="Where both data files hold their rows.")
+@options.input_names
+@options.encoding
 @click.option("--label", help="Where DATA holds labels to train on.")
-@click.option("--architecture", help="What a state dict is: mlp.")
+@click.option("--label-folders", is_flag=True, help="Each image's folder is its label.")
+@click.option("--architecture", help="What a state dict is: mlp, timm:NAME or torchvision:NAME.")
 @click.option("--activation", help="The activation of an mlp teacher, such as relu.")
-@click.option("--task", help="classification or regression.")
+@click.option("--classes", callback=_classes, help="The indices or names to keep, such as 0,217.")
+@click.option("--task", help="classification, regression or embedding.")
+@click.option("--student", help="mlp, cnn, text_cnn, static, shallow or pretrained.")
+@click.option("--pretrained", help="A folder or hub name for the student to start from.")
 @click.option("--hidden", callback=_widths, help="The student's hidden widths, such as 128,128.")
+@click.option("--min-fidelity", type=float, help="Find the smallest student that reaches this.")
 @click.option("--effort", help="quick, standard or thorough.")
 @click.option("--seed", type=int)
 @click.option("--device", help="auto, cpu or gpu.")
@@ -60,7 +71,7 @@ def _widths(_: click.Context, __: click.Parameter, text: str | None) -> list[int
 @options.url
 @options.as_json
 def distill(
-    teacher: Path,
+    teacher: str,
     data: Path,
     output: Path,
     eval_data: Path | None,
@@ -71,47 +82,65 @@ def distill(
 ) -> None:
     """Train a student from TEACHER on the rows in DATA, and download it.
 
+    TEACHER is a file, a folder, a hub name or an earlier job's id.
+
     With no service named or running, one runs for the duration. Ctrl-C cancels the job.
     """
-    from potstill.validation import check_before_upload
+    from potstill import sources
 
     if chosen["eval_label"] and not eval_data:
         raise click.UsageError("--eval-label needs --eval.")
     fields = {
         "teacher.architecture.name": chosen["architecture"] or (chosen["activation"] and "mlp"),
         "teacher.architecture.activation": chosen["activation"],
-        "transfer_set.input": chosen["input_name"],
+        "teacher.classes": chosen["classes"],
+        **{
+            f"{role}.{option}": chosen[option] or None
+            for role in ("transfer_set", *(["eval_set"] if eval_data else []))
+            for option in ("input", "encoding", "label_folders")
+        },
         "transfer_set.label": chosen["label"],
-        "eval_set.input": eval_data and chosen["input_name"],
         "eval_set.label": chosen["eval_label"],
         "task": chosen["task"],
+        "student.name": chosen["student"],
+        "goal.min_fidelity": chosen["min_fidelity"],
         "student.hidden": chosen["hidden"],
         "training.effort": chosen["effort"],
         "training.seed": chosen["seed"],
         "device": chosen["device"],
     }
     spec = _nested({path: value for path, value in fields.items() if value is not None} | others)
-    check_before_upload(spec, ["teacher", "transfer_set", *(["eval_set"] if eval_data else [])])
+    sources.plan(spec, teacher, data, eval_data, chosen["pretrained"])
     nearest = next(folder for folder in (output, *output.absolute().parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise click.BadParameter(f"cannot write to {nearest}", param_hint="--output")
     with parts.connected(url) as client:
-        run(client, teacher, data, eval_data, spec, output, as_json=as_json)
+        run(
+            client,
+            teacher,
+            data,
+            eval_data,
+            spec,
+            output,
+            student=chosen["pretrained"],
+            as_json=as_json,
+        )
 
 
 def run(
     client: Client,
-    teacher: Path,
+    teacher: Path | str,
     data: Path,
     eval_data: Path | None,
     spec: dict[str, Any],
     output: Path,
     *,
+    student: str | None = None,
     as_json: bool = False,
 ) -> None:
     from potstill_cli import display
 
-    job = client.start(teacher, data, eval_data=eval_data, spec=spec)
+    job = client.start(teacher, data, eval_data=eval_data, student=student, spec=spec)
     try:
         click.echo(f"Submitted {job.id}", err=True)
         with display.progress_bar(client, job):
@@ -130,10 +159,10 @@ def run(
 
 
 def _nested(values: dict[str, Any]) -> dict[str, Any]:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`. Keys of `metadata` may hold dots themselves."""
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`. Keys of `metadata` and `sweep` hold dots themselves."""
     spec: dict[str, Any] = {}
     for path, value in values.items():
-        *parents, last = path.split(".", 1 if path.startswith("metadata.") else -1)
+        *parents, last = path.split(".", 1 if path.startswith(("metadata.", "sweep.")) else -1)
         place = spec
         for name in parents:
             place = place.setdefault(name, {})

@@ -15,8 +15,11 @@ from potstill_cli import options
     required=True,
     help="A .npy file for the logits or values, or a .csv file that names the labels.",
 )
-@click.option("--input", "input_name", help="Where DATA holds its rows.")
-def predict(student: Path, data: Path, output: Path, input_name: str | None) -> None:
+@options.input_names
+@options.encoding
+@click.option("--label", help="A column of labels, to be ignored.")
+@click.option("--int8", is_flag=True, help="Run the student's 8-bit file.")
+def predict(student: Path, data: Path, output: Path, int8: bool, **reading: object) -> None:
     """Run STUDENT, a student.zip, on the rows in DATA. Needs no service and no torch."""
     from potstill.student import Student
     from potstill_cli import predictions
@@ -26,7 +29,7 @@ def predict(student: Path, data: Path, output: Path, input_name: str | None) -> 
         raise click.BadParameter("the name must end in .npy or .csv", param_hint="--output")
     if output.exists() and output.samefile(data):
         raise click.BadParameter("that would overwrite DATA", param_hint="--output")
-    model = Student(student)
+    model = Student(student, int8=int8)
     with predictions.replacing(output) as draft:
-        rows = write(draft, model.predict_file(data, input=input_name), model.labels)
+        rows = write(draft, model.predict_file(data, **reading), model.labels)
     click.echo(f"Wrote {rows:,} rows to {output}", err=True)

@@ -1,0 +1,108 @@
+"""Goals and evidence: what a search finds, what it costs, and whether the fallback table holds."""
+
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+
+from benchmarks import contest, harness, tables, text
+from potstill import Client
+from potstill_cli import digits
+from potstill_engine.evidence.classes import probabilities
+
+_SEEDS = 10
+_QUICK = {"training": {"effort": "quick"}}
+
+
+def main() -> None:
+    options = contest.parser(__doc__, ["goal", "cost", "fallback"]).parse_args()
+    sst2 = options.data / "sst2"
+    with harness.service() as service, contest.scratch() as name:
+        client, folder = service.client, Path(name)
+        files = digits.write(folder)
+        bert = contest.downloaded(text.TEACHER), sst2 / "train.csv"
+        if "goal" in options.parts:
+            header = ["Digits, `min_fidelity: 0.98`", "Median parameters", "Met on test"]
+            harness.print_table(header, [_goal(client, files)])
+        if "cost" in options.parts:
+            hidden = [[width] for width in (2, 4, 6, 8, 12, 16, 24, 32)]
+            widths, cnn = [2, 4, 8, 12, 16, 24, 32, 48], {"student": {"name": "text_cnn"}, **_QUICK}
+            rows = [
+                ["Digits", *_cost(client, (files.onnx, files.rows), {}, "hidden", hidden, 0.98)],
+                ["SST-2, `quick`", *_cost(client, bert, cnn, "width", widths, 0.8)],
+            ]
+            harness.print_table(["8 sizes", "8 jobs", "A search with a goal", "A sweep"], rows)
+        if "fallback" in options.parts:
+            letter = tables.prepared("letter", options.data)
+            test = pd.read_csv(letter / "test.csv").drop(columns="letter")
+            halves = folder / "first.csv", folder / "second.csv"
+            test[::2].to_csv(halves[0], index=False)
+            test[1::2].to_csv(halves[1], index=False)
+            forest = letter / "teacher.onnx", letter / "transfer.csv"
+            header = ["Work", "Calls promised", "Calls made", "Agreement promised", "Fresh rows"]
+            rows = _fallback(client, "Letter", forest, *halves, folder)
+            rows += _fallback(client, "SST-2", bert, sst2 / "test.csv", sst2 / "dev.csv", folder)
+            harness.print_table(header, rows)
+
+
+def _goal(client: Client, files: digits.Files) -> list[object]:
+    reports = []
+    for seed in range(_SEEDS):
+        spec = {"goal": {"min_fidelity": 0.98}, "training": {"seed": seed}}
+        result = harness.distill(client, files.onnx, files.rows, eval_data=files.test, spec=spec)
+        reports.append(result.report)
+        print(result.report.student.parameters, result.report.fidelity.agreement, flush=True)
+    met = sum(bool(report.goal and report.goal.met) for report in reports)
+    size = median(report.student.parameters for report in reports)
+    return [f"{_SEEDS} seeds", f"{size:,.0f}", f"{met} of {_SEEDS}"]
+
+
+def _cost(
+    client: Client,
+    files: tuple[Path, Path],
+    spec: dict[str, Any],
+    field: str,
+    sizes: list[Any],
+    fidelity: float,
+) -> list[str]:
+    def seconds(**fields: object) -> float:
+        return harness.distill(client, *files, spec=spec | fields).seconds
+
+    apart = sum(seconds(student=spec.get("student", {}) | {field: size}) for size in sizes)
+    sweep = {f"student.{field}": sizes}
+    together = seconds(sweep=sweep, goal={"min_fidelity": fidelity}), seconds(sweep=sweep)
+    return [f"{apart:.1f} s", *(f"{each:.1f} s, {each / apart:.2f}×" for each in together)]
+
+
+def _fallback(
+    client: Client,
+    work: str,
+    files: tuple[Path, Path],
+    promised_on: Path,
+    fresh: Path,
+    folder: Path,
+) -> list[list[str]]:
+    result = harness.distill(client, *files, eval_data=promised_on, spec=_QUICK)
+    # The shortest job on the fresh rows gives the teacher's answers to them.
+    brief = {"effort": "standard", "epochs": 1, "synthetic_rows": 0, "precision": "fp32"}
+    harness.distill(client, files[0], fresh, spec={"training": brief}, output=folder)
+    logits = pyarrow.parquet.read_table(folder / "soft_labels.parquet")["logits"].to_pylist()
+    ours = result.student.predict(fresh)
+    agrees, confidence = ours.argmax(1) == np.argmax(logits, 1), probabilities(ours).max(1)
+    return [
+        [
+            work,
+            f"{line.teacher_share:.1%}",
+            f"{np.mean(confidence < line.confidence):.1%}",
+            f"{line.agreement:.4f}",
+            f"{np.mean(agrees | (confidence < line.confidence)):.4f}",
+        ]
+        for line in result.report.evidence.fallback
+    ]
+
+
+if __name__ == "__main__":
+    main()
