@@ -7,7 +7,7 @@ from fastapi.security import HTTPBearer
 import potstill
 from potstill_api import problems
 from potstill_api.gate import Gate
-from potstill_api.routes import artifacts, events, files, jobs, operations
+from potstill_api.routes import artifacts, console, events, files, jobs, operations
 from potstill_api.watcher import Watcher
 from potstill_models.backend import Backend
 
@@ -38,6 +38,7 @@ def create_app(backend: Backend) -> FastAPI:
         keyed.include_router(router)
     app.include_router(keyed)
     app.include_router(operations.probes)
+    app.include_router(console.router)
     return app
 
 
