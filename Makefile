@@ -8,7 +8,7 @@ demo: $(VENV)/.server
 	$(BIN)/potstill demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 setup: $(VENV)/.dev
 

@@ -7,6 +7,14 @@ import pytest
 STACKS = ("embedded", "production")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of the service share one process and its servers. The rest run beside them."""
+    for item in items:
+        shares = {"stack_name", "servers"} & set(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group("service" if shares else item.path.name))
+
+
 @pytest.fixture(scope="session")
 def servers():
     """Postgres, Redis and SeaweedFS."""

@@ -19,7 +19,7 @@ from potstill_engine.seeds import seed_torch
 from potstill_engine.trials import Trial
 
 _VALIDATIONS = 20
-_LEAST_STEPS_BETWEEN_VALIDATIONS = 50
+_STEPS_BETWEEN_VALIDATIONS = (50, 2000)
 _PATIENCE = 0.2
 _HOPE = 2
 # After each divergence the rate is cut by this much, up to the last.
@@ -79,7 +79,8 @@ class Loop:
         torch.set_num_threads(progress.threads)
         # A row costs a third as much to validate as to train on, so this keeps it to a tenth.
         affordable = 3 * len(self._trial.source.validation_rows) // recipe.batch_size
-        every = max(_LEAST_STEPS_BETWEEN_VALIDATIONS, recipe.steps // _VALIDATIONS, affordable)
+        wanted = np.clip(recipe.steps // _VALIDATIONS, *_STEPS_BETWEEN_VALIDATIONS)
+        every = max(affordable, int(wanted))
         started = time.monotonic() - progress.seconds
         allowed = max(allowed, 1e-9)
         self._student.train()

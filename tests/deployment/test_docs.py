@@ -13,7 +13,7 @@ DOCS = ROOT / "docs"
 
 def test_the_curl_walk_through_ends_with_a_student(service, samples, tmp_path):
     program("curl")
-    script = re.search(r"```sh\n(.*?)```", (DOCS / "api.md").read_text(), re.DOTALL)[1]
+    script = re.search(r"```sh\n(api.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     for path in (samples.onnx, samples.rows):
         shutil.copy(path, tmp_path)
     address = {"POTSTILL_URL": service.host.url, "POTSTILL_API_KEY": service.key}

@@ -123,7 +123,8 @@ def test_text_and_images_are_searched_too(tmp_path):
     assert done.report.goal.met
     pixels = images.as_floats(images.pictures())
     done = models.distill(tmp_path, images.onnx_convnet(), pixels, goal={"max_parameters": 2500})
-    assert len(trained(done)) == 2 and done.report.goal.met
+    assert done.report.settings["student"]["name"] == "cnn"
+    assert done.report.student.parameters <= 2500 and done.report.goal.met
 
 
 @pytest.mark.parametrize(
