@@ -37,7 +37,7 @@ def about_capacity(report: Report, task: Task, material: Material, run: Run) -> 
         if trained > max(_UNDERFIT_ERROR, 0.7 * error):
             yield Warning(
                 code="student_too_small",
-                message=f"Even on rows that the student trained on, its fidelity is {1 - trained:.3f}. "
+                message=f"Even on its training rows, the student's fidelity is {1 - trained:.3f}. "
                 "Choose a larger `student` or a higher `training.effort`, or set a `goal`.",
             )
 
