@@ -85,6 +85,8 @@ class SoftLabels(ReportPart):
     """Whether every soft label that the student trained on came from an earlier run."""
     cached_rows: int
     precision: str
+    device: str = "cpu"
+    """Where the teacher ran."""
 
 
 class Warning(ReportPart):

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from potstill import protocol
 from potstill.errors import InputError
+from potstill_engine import devices
 from potstill_engine.checkpoints import Checkpoints
 from potstill_engine.job import Job
-from potstill_engine.optimiser import Optimiser
 from potstill_engine.passes import Passes
 from potstill_engine.seeds import seed_torch
+from potstill_engine.steps import Stepper
 from potstill_engine.trials import Trial
 
 _VALIDATIONS = 20
@@ -52,9 +53,8 @@ class Loop:
         self._checkpoints = checkpoints
         self._student = trial.student.to(job.order.device)
         self._passes = Passes(self._student, job.micro_batches, bf16=trial.recipe.bf16)
-        self._optimiser = self._new_optimiser()
+        self._stepper = Stepper(job, trial, self._passes)
         self._best = {name: t.clone() for name, t in self._student.state_dict().items()}
-        self._recent_loss = torch.zeros(2, device=job.order.device)  # Its sum, and the steps in it.
         self._progress = Progress(threads=job.order.threads if trial.recipe.parallel else 1)
 
     def run(self, *, seconds: float = inf, floor: float | None = None) -> Progress:
@@ -87,32 +87,19 @@ class Loop:
         if recipe.starts_fitted and not progress.step:
             self._validate()
         while progress.step < recipe.steps and progress.seconds < allowed and not progress.gave_up:
-            self._step()
+            batch = self._trial.source.batch(progress.step, recipe.batch_size)
+            rate = recipe.rate_at(progress.step) * _BACK_OFF[progress.divergences]
+            self._stepper.step(batch, progress.step, rate)
+            progress.step += 1
             progress.seconds = time.monotonic() - started
             if (recipe.steps - progress.step) % every == 0 or progress.seconds >= allowed:
                 self._validate()
                 progress.gave_up = floor is not None and _hopeless(progress, recipe.steps, floor)
             if self._checkpoints.due():
-                self._checkpoints.save(self._trial.key, asdict(progress), self._tensors())
+                tensors = self._tensors() | devices.random_states(self._job.order.device)
+                self._checkpoints.save(self._trial.key, asdict(progress), tensors)
             self._job.advance(max(progress.step / recipe.steps, progress.seconds / allowed))
         torch.set_num_threads(self._job.order.threads)
-
-    def _step(self) -> None:
-        trial, progress = self._trial, self._progress
-        batch = trial.source.batch(progress.step, trial.recipe.batch_size)
-        parameters, recipe = self._optimiser.parameters, trial.recipe
-        loss, gradients = self._passes.gradients(batch, trial.method.loss, parameters)
-        if recipe.clip:
-            length = torch.nn.utils.get_total_norm(gradients)
-            torch._foreach_mul_(gradients, (recipe.clip / length).clamp(max=1))
-        rate = recipe.rate_at(progress.step) * _BACK_OFF[progress.divergences]
-        if recipe.weight_decay:
-            matrices = [parameter.data for parameter in parameters if parameter.ndim > 1]
-            torch._foreach_mul_(matrices, 1 - rate * recipe.weight_decay)
-        self._optimiser.step(gradients, progress.step, rate)
-        self._recent_loss[0] += loss.detach()
-        self._recent_loss[1] += 1
-        progress.step += 1
 
     @torch.no_grad()
     def _validate(self) -> None:
@@ -127,8 +114,7 @@ class Loop:
             teacher.append(batch.soft_labels[:rows].cpu().numpy())
         self._student.train()
         loss = total / sum(map(len, student))
-        train_loss = float(self._recent_loss[0] / self._recent_loss[1]) if progress.step else loss
-        self._recent_loss.zero_()
+        train_loss = self._stepper.recent_loss() if progress.step else loss
         if not isfinite(loss + train_loss):
             self._back_off()
             return
@@ -158,19 +144,15 @@ class Loop:
         if progress.divergences == len(_BACK_OFF):
             raise _diverged()
         self._student.load_state_dict(self._best)
-        self._optimiser = self._new_optimiser()
+        self._stepper = Stepper(self._job, self._trial, self._passes)
         progress.step = progress.best_step
         progress.curve = [point for point in progress.curve if point["step"] <= progress.step]
-
-    def _new_optimiser(self) -> Optimiser:
-        return Optimiser(self._student.parameters(), precondition=self._trial.recipe.precondition)
 
     def _tensors(self) -> dict[str, Tensor]:
         parts = {
             "student": self._student.state_dict(),
             "best": self._best,
-            "optimiser": self._optimiser.state(),
-            "loop": {"recent_loss": self._recent_loss, "random": torch.get_rng_state()},
+            "stepper": self._stepper.state(),
         }
         return {f"{part}/{name}": t for part, named in parts.items() for name, t in named.items()}
 
@@ -182,7 +164,7 @@ class Loop:
         notes, tensors = saved
         self._progress = Progress(**notes | {"resumed_from_step": notes["step"]})
         _copy(tensors, into={name: t for name, t in self._tensors().items() if name in tensors})
-        torch.set_rng_state(tensors.get("loop/random", torch.get_rng_state()))
+        devices.restore_random(tensors, self._job.order.device)
 
 
 def _hopeless(progress: Progress, steps: int, floor: float) -> bool:

@@ -33,12 +33,15 @@ class Optimiser:
         tensors += [tensor for basis in self._bases.values() for tensor in basis.state()]
         return {str(index): tensor for index, tensor in enumerate(tensors)}
 
+    def refreshes_at(self, step: int) -> bool:
+        """Early gradients turn quickly, and later ones hardly at all."""
+        return bool(self._bases) and step % (10 if step < 100 else 40) == 0
+
     @torch.no_grad()
-    def step(self, gradients: Iterable[Tensor], step: int, rate: float) -> None:
+    def step(self, gradients: Iterable[Tensor], step: int, rate: float | Tensor) -> None:
         targets: list[Tensor] = list(self._parameters)
         gradients = list(gradients)
-        # Early gradients turn quickly, and later ones hardly at all.
-        refresh = step % (10 if step < 100 else 40) == 0
+        refresh = self.refreshes_at(step)
         for index, basis in self._bases.items():
             basis.observe(gradients[index])
             if refresh:
@@ -90,8 +93,9 @@ class _Basis:
         """Find new eigenvectors, and carry Adam's running `mean` over to them."""
         unrotated = self.unrotate(mean)
         for axis, covariance in self._covariances.items():
-            # In float64 and with a ridge, since dead units make these matrices singular.
-            steady = covariance.double().nan_to_num(0, 0, 0)
+            # In float64 and with a ridge, since dead units make these matrices singular. On the
+            # CPU, which is faster at this size.
+            steady = covariance.cpu().double().nan_to_num(0, 0, 0)
             steady.diagonal().add_(1e-9 * steady.trace() + 1e-30)
             self._vectors[axis].copy_(torch.linalg.eigh(steady).eigenvectors)
         mean.copy_(self.rotate(unrotated))

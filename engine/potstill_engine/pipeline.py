@@ -4,7 +4,7 @@ import torch
 
 from potstill import protocol
 from potstill.report import SoftLabels
-from potstill_engine import control, export, material, page, reading, reporting, search
+from potstill_engine import control, devices, export, material, page, reading, reporting, search
 from potstill_engine.evaluate import Answers
 from potstill_engine.host import Host
 from potstill_engine.job import Job
@@ -16,6 +16,7 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
     job = Job(order, host)
     outputs = job.subfolder(protocol.OUTPUTS)
     torch.set_num_threads(order.threads)
+    devices.set_up(order.device)
 
     with job.stage("read"):
         given = reading.read(job)
@@ -36,7 +37,10 @@ def distill(order: protocol.Order, host: Host) -> protocol.Succeeded:
         )
         cached = labeller.cached_rows
         soft_labels = SoftLabels(
-            cached=cached == labeller.rows, cached_rows=cached, precision=precision
+            cached=cached == labeller.rows,
+            cached_rows=cached,
+            precision=precision,
+            device=teacher.device,
         )
 
     with job.stage("train"):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from potstill.readers.data_file import Array
+from potstill_engine import devices
 from potstill_engine.material import Material
 from potstill_engine.methods import Batch
 from potstill_engine.rows import pieces
@@ -24,14 +25,16 @@ class CachedSource:
         self, material: Material, student: Student, *, use_labels: bool, seed: int, device: str
     ) -> None:
         self._material = material
-        self._inputs = student.encoded(material.rows)
+        inputs, soft_labels = student.encoded(material.rows), material.soft_labels
         self._device = device
+        self._inputs = inputs.on(device)
+        self._soft_labels = Encoded(soft_labels, torch.from_numpy).on(device)
         split = material.split
-        self._rows = _Shuffled(np.r_[split.train, material.synthetic], "order", seed, self._inputs)
+        self._rows = _Shuffled(np.r_[split.train, material.synthetic], "order", seed, inputs)
         labelled = material.labelled(split.train if use_labels else split.train[:0])
-        self._labelled = _Shuffled(labelled, "labelled order", seed, self._inputs)
+        self._labelled = _Shuffled(labelled, "labelled order", seed, inputs)
         self.validation_rows = np.r_[split.validation, material.synthetic_validation]
-        if (lengths := self._inputs.lengths(self.validation_rows)) is not None:
+        if (lengths := inputs.lengths(self.validation_rows)) is not None:
             self.validation_rows = self.validation_rows[np.argsort(lengths, kind="stable")]
         self._checked_labelled = material.labelled(split.validation[: 256 * use_labels])
 
@@ -57,12 +60,8 @@ class CachedSource:
         material, labels = self._material, None
         if len(labelled) and material.labels is not None:
             indices = np.concatenate([indices, labelled])
-            labels = torch.from_numpy(material.labels[labelled]).to(self._device)
-        return Batch(
-            self._inputs[indices].to(self._device),
-            torch.from_numpy(material.soft_labels[indices]).to(self._device),
-            labels,
-        )
+            labels = devices.send(torch.from_numpy(material.labels[labelled]), self._device)
+        return Batch(self._inputs(indices), self._soft_labels(indices), labels)
 
 
 class _Shuffled:

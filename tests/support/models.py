@@ -1,5 +1,6 @@
 """Tiny teachers and data for arrays, and a way to distil them without a service."""
 
+import os
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +18,7 @@ from potstill import InputError, Report, Student, protocol
 from potstill_engine import standalone
 from potstill_engine.host import Host
 
+DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 WIDTH, CLASSES = 6, 3
 RELU = {"name": "mlp", "activation": "relu"}
 BRIEF = {"epochs": 2, "synthetic_rows": 0}
@@ -154,7 +156,7 @@ def distill(
     if eval_data is not None:
         files["eval_set"] = save(folder, "eval_data", eval_data)
     job, host = job or Path(mkdtemp(dir=folder)), host or RecordingHost()
-    order = {"hub": hub} | ({"limits": limits} if limits else {})
+    order = {"hub": hub, "device": DEVICE} | ({"limits": limits} if limits else {})
     report = standalone.distill(job, files, {"training": BRIEF} | spec, host, **order)
     return Finished(report, job, host)
 

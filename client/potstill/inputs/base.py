@@ -30,13 +30,15 @@ class ModelInput(BaseModel, ABC):
     def batch_rows(self) -> int:
         return 1024
 
-    def feeds(self, rows: Array) -> Iterator[tuple[Array, dict[str, Array]]]:
-        """`feed` in batches of a good size, each with the indices of its rows."""
-        for start in range(0, len(rows), self.batch_rows()):
-            batch = rows[start : start + self.batch_rows()]
+    def feeds(self, rows: Array, scale: int = 1) -> Iterator[tuple[Array, dict[str, Array]]]:
+        """`feed` in batches `scale` times a CPU's best size, each with the indices of its rows."""
+        size = scale * self.batch_rows()
+        for start in range(0, len(rows), size):
+            batch = rows[start : start + size]
             yield np.arange(start, start + len(batch)), self.feed(batch)
 
-    def run(self, model: Callable[[dict[str, Array]], Array], rows: Array) -> Array:
+    def run(self, model: Callable[[dict[str, Array]], Array], rows: Array, scale: int = 1) -> Array:
         """The outputs of `model`, which takes one feed at a time, in the order of `rows`."""
-        order, outputs = zip(*((at, model(feed)) for at, feed in self.feeds(rows)), strict=True)
+        answers = ((at, model(feed)) for at, feed in self.feeds(rows, scale))
+        order, outputs = zip(*answers, strict=True)
         return np.concatenate(outputs)[np.argsort(np.concatenate(order), kind="stable")]

@@ -73,11 +73,11 @@ class TextInput(ModelInput):
     def feed(self, rows: Array) -> dict[str, Array]:
         return self._padded(self.tokenize(rows))
 
-    def feeds(self, rows: Array) -> Iterator[tuple[Array, dict[str, Array]]]:
+    def feeds(self, rows: Array, scale: int = 1) -> Iterator[tuple[Array, dict[str, Array]]]:
         """Rows of like length go together, so that little time is spent on padding."""
         encodings = self.tokenize(rows)
         lengths = np.array(list(map(len, encodings)))
-        for indices in like_lengths(lengths, _BATCH_TOKENS):
+        for indices in like_lengths(lengths, scale * _BATCH_TOKENS):
             yield indices, self._padded([encodings[index] for index in indices])
 
     def _padded(self, encodings: list[Encoding]) -> dict[str, Array]:

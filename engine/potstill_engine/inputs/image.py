@@ -99,8 +99,10 @@ class ImageKind(InputKind):
         return ceil(wanted) if wanted < shard else round(wanted / shard) * shard
 
     def synthesiser(self, rows: Rows, sources: Array) -> Synthesiser:
+        device = self.teacher.device if self._large else "cpu"
+
         def views(count: int, random: np.random.Generator) -> Tensor:
-            images = torch.from_numpy(rows[random.choice(sources, count)])
+            images = torch.from_numpy(rows[random.choice(sources, count)]).to(device)
             images = images.permute(0, 3, 1, 2) if self._stored_channels_last else images
             crop = _resized_crop if self._large else _shifted
             flips = random.random(count) < (0.5 if self._large else 0.1)
@@ -113,9 +115,9 @@ class ImageKind(InputKind):
             made = views(count, random)
             if mixed := count // 2:
                 shares = torch.from_numpy(random.random((mixed, 1, 1, 1), np.float32) / 2)
-                blend = made[:mixed].float().lerp_(views(mixed, random).float(), shares)
+                blend = made[:mixed].float().lerp_(views(mixed, random).float(), shares.to(device))
                 made[:mixed] = blend if made.is_floating_point() else blend.round_()
-            return (made.permute(0, 2, 3, 1) if self._stored_channels_last else made).numpy()
+            return (made.permute(0, 2, 3, 1) if self._stored_channels_last else made).cpu().numpy()
 
         return make
 
@@ -137,5 +139,7 @@ def _resized_crop(image: Tensor, random: np.random.Generator) -> Tensor:
     height, width = size = np.minimum(shares * sides, sides).astype(int)
     top, left = random.integers(sides - size + 1)
     cut = image[None, :, top : top + height, left : left + width]
-    cut = cut if cut.dtype == torch.uint8 else cut.float()
-    return functional.interpolate(cut, sides.tolist(), mode="bilinear")[0].to(image.dtype)
+    if cut.dtype == torch.uint8 and cut.is_cpu:  # Only there are bytes resized as they are.
+        return functional.interpolate(cut, sides.tolist(), mode="bilinear")[0]
+    resized = functional.interpolate(cut.float(), sides.tolist(), mode="bilinear")[0]
+    return (resized if image.is_floating_point() else resized.round_()).to(image.dtype)

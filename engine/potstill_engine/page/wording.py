@@ -64,7 +64,7 @@ def _scaled(value: float) -> tuple[float, str]:
 
 def flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested settings by their dotted paths, without those that are not set."""
-    found = {}
+    found: dict[str, str] = {}
     for name, value in settings.items():
         if isinstance(value, Mapping):
             found |= flat(value, f"{prefix}{name}.")

@@ -56,8 +56,6 @@ def _obey(order: protocol.Order | protocol.Probe, worker: Host) -> protocol.Mess
         return protocol.Machine(gpus=gpus, protections=confine.to(Path(order.folder), gpu=False))
     confine.to(Path(order.folder), gpu=order.device != "cpu")
     try:
-        if order.device != "cpu":
-            torch.cuda.set_device(order.device)
         return pipeline.distill(order, worker)
     except ConnectionError:
         raise

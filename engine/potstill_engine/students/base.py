@@ -10,6 +10,7 @@ from potstill.inputs import Input
 from potstill.limits import Limits
 from potstill.readers.data_file import Array
 from potstill.spec import Effort, StudentSpec
+from potstill_engine import devices
 from potstill_engine.job import Job
 from potstill_engine.labelling import Labeller
 from potstill_engine.material import Material
@@ -56,8 +57,8 @@ class Encoded:
         self._rows = rows
         self._encode = encode
 
-    def __getitem__(self, indices: Array) -> Tensor:
-        return self._encode(self._rows[indices])
+    def on(self, device: str) -> devices.Supply:
+        return devices.supply(lambda at: self._encode(self._rows[at]), len(self._rows), device)
 
     def lengths(self, indices: Array) -> Array | None:
         """Where rows differ in length, so that batches can be made of like ones."""

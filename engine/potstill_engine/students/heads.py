@@ -118,10 +118,11 @@ def _features(
         indices = indices[np.argsort(lengths, kind="stable")]
     bf16 = wants_bf16(job.spec.training, job.order.device)
     passes = Passes(student.to(job.order.device).eval(), job.micro_batches, bf16=bf16)
+    take = inputs.on(job.order.device)
     seen: list[Tensor] = []
     with head.register_forward_pre_hook(lambda _, given: seen.append(given[0].float().cpu())):
         for some in pieces(indices, batch_rows):
-            passes.outputs(inputs[some].to(job.order.device))
+            passes.outputs(take(some))
             yield torch.cat(seen).flatten(1), torch.from_numpy(material.soft_labels[some])
             seen.clear()
             job.advance(0)

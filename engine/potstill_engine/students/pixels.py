@@ -6,8 +6,11 @@ from torch import Tensor
 
 from potstill.inputs import ArrayInput, ImageInput
 from potstill.readers.data_file import Array
+from potstill_engine import devices
 from potstill_engine.inputs.image import geometry
-from potstill_engine.students.base import Brief, Student
+from potstill_engine.rows import Rows
+from potstill_engine.scaling import Scaler
+from potstill_engine.students.base import Brief, Encoded, Student
 
 _SAMPLE_VALUES = 1 << 21
 
@@ -25,6 +28,11 @@ class PixelStudent(Student):
 
     def encode(self, rows: Array) -> Tensor:
         return torch.from_numpy(self.input.feed(rows)[self.input.name])
+
+    def encoded(self, rows: Rows) -> Encoded:
+        if isinstance(self.input, ImageInput):
+            return _Pixels(rows, self.input)
+        return super().encoded(rows)
 
     def scaled(self, images: Tensor) -> Tensor:
         """As NCHW floats, in the scale that the student's first layer wants."""
@@ -44,3 +52,13 @@ class PixelStudent(Student):
         deviation = images.std(axis=axes, dtype=np.float64)
         gain = 1 / np.where(deviation > 0, deviation, 1)
         self.scale_by(gain, -gain * images.mean(axis=axes, dtype=np.float64))
+
+
+class _Pixels(Encoded):
+    def __init__(self, rows: Rows, model_input: ImageInput) -> None:
+        super().__init__(rows, torch.from_numpy)
+        self._input = model_input
+
+    def on(self, device: str) -> devices.Supply:
+        pixels, scaled = super().on(device), Scaler(self._input, device)
+        return lambda indices: scaled(pixels(indices))

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from potstill.inputs import TextInput
 from potstill.inputs.text import TOKENIZER
 from potstill.readers.data_file import Array
+from potstill_engine import devices
 from potstill_engine.onnx_graph import Graph
 from potstill_engine.rows import Ragged, Rows, pieces
 from potstill_engine.students.base import Brief, Encoded, Student
@@ -37,7 +38,7 @@ class TokenStudent(Student):
             for indices in pieces(np.arange(len(rows)), _ROWS_AT_A_TIME):
                 store.append(*_tokenized(self.input, rows[indices]))
                 self.brief.job.advance(0)
-            self.brief.shared[key] = _Tokens(store)
+            self.brief.shared[key] = _Tokens(store, self.input.max_tokens)
         stored: _Tokens = self.brief.shared[key]
         return stored
 
@@ -107,11 +108,18 @@ def principal_axes(vectors: Tensor, count: int) -> Tensor:
 
 
 class _Tokens(Encoded):
-    def __init__(self, store: Ragged) -> None:
+    def __init__(self, store: Ragged, max_tokens: int) -> None:
         self.store = store
+        self._max_tokens = max_tokens
 
-    def __getitem__(self, indices: Array) -> Tensor:
-        return _padded(*self.store.joined(indices))
+    def on(self, device: str) -> devices.Supply:
+        def take(indices: Array) -> Tensor:
+            tokens, lengths = self.store.joined(indices)
+            # Each width needs its own CUDA graph, so a GPU gets only powers of two.
+            width = 0 if device == "cpu" else max(16, 1 << int(lengths.max() - 1).bit_length())
+            return devices.send(_padded(tokens, lengths, min(width, self._max_tokens)), device)
+
+        return take
 
     def lengths(self, indices: Array) -> Array:
         return self.store.lengths(indices)
@@ -126,8 +134,8 @@ def _tokenized(model_input: TextInput, rows: Array) -> tuple[Array, Array]:
     return tokens, np.fromiter(map(len, encodings), np.int64, len(rows))
 
 
-def _padded(tokens: Array, lengths: Array) -> Tensor:
-    real = np.arange(max(1, lengths.max())) < lengths[:, None]
+def _padded(tokens: Array, lengths: Array, width: int = 0) -> Tensor:
+    real = np.arange(max(1, width, lengths.max())) < lengths[:, None]
     padded = np.full(real.shape, -1, np.int64)
     padded[real] = tokens
     return torch.from_numpy(padded)

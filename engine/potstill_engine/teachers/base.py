@@ -24,6 +24,7 @@ class Teacher(ABC):
     commit: str | None = None
     """Of a model from the hub."""
     licence: str | None = None
+    device = "cpu"
     runs_in_bf16 = False
     sample_rows = 64
     """How many rows to try it on before the job starts."""

@@ -32,15 +32,15 @@ class MlpTeacher(Teacher):
             perceptron.linear(tensors[f"{layer}weight"], tensors.get(f"{layer}bias"))
             for layer in _in_order(_layers(tensors), weights)
         ]
-        self._device = job.order.device
+        self.device = job.order.device
         self._layers: nn.Sequential = perceptron.stack(linears, architecture.activation)
-        self._layers.to(self._device).eval().requires_grad_(False)
+        self._layers.to(self.device).eval().requires_grad_(False)
         self.input = ArrayInput(name="input", dtype="float32", shape=[linears[0].in_features])
         self.input.name_columns(job.spec.teacher.columns)
         self.parameters = sum(tensor.numel() for tensor in tensors.values())
 
     def run(self, rows: Array) -> Array:
-        batches = torch.from_numpy(rows).to(self._device).split(_BATCH_ROWS)
+        batches = torch.from_numpy(rows).to(self.device).split(_BATCH_ROWS)
         return torch.cat([self._layers(batch) for batch in batches]).cpu().numpy()
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:

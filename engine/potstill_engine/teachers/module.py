@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from potstill.readers.data_file import Array
+from potstill_engine import devices
 from potstill_engine.job import Job
 from potstill_engine.pretrained.folders import refusing
 from potstill_engine.teachers.base import Teacher
@@ -18,23 +19,24 @@ class ModuleTeacher(Teacher):
     runs_in_bf16 = True
 
     def __init__(self, module: nn.Module, job: Job) -> None:
-        self._device = job.order.device
+        self.device = job.order.device
         self._pieces = job.micro_batches
-        self.module = module.eval().requires_grad_(False).to(self._device)
+        self._scale = devices.batch_scale(self.device) if self._pieces == 1 else 1
+        self.module = module.eval().requires_grad_(False).to(self.device)
         self.parameters = sum(parameter.numel() for parameter in module.parameters())
 
     def run(self, rows: Array) -> Array:
-        return self.input.run(partial(self.answer, bf16=False), rows)
+        return self._run(rows, bf16=False)
 
     def run_bf16(self, rows: Array) -> Array:
-        return self.input.run(partial(self.answer, bf16=True), rows)
+        return self._run(rows, bf16=True)
 
     def check(self, rows: Array) -> Array:
         with refusing("run the model on these rows"):
             return self.run(rows)
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:
-        module = self.module if self._device == "cpu" else copy.deepcopy(self.module).cpu()
+        module = self.module if self.device == "cpu" else copy.deepcopy(self.module).cpu()
 
         @torch.inference_mode()
         def run(rows: Array) -> object:
@@ -43,12 +45,18 @@ class ModuleTeacher(Teacher):
 
         return "torch", run
 
-    @torch.inference_mode()
+    def _run(self, rows: Array, *, bf16: bool) -> Array:
+        return self.input.run(partial(self.answer, bf16=bf16), rows, self._scale)
+
     def answer(self, feed: dict[str, Array], *, bf16: bool) -> Array:
         """The outputs for the model's own inputs."""
+        sent = {name: torch.from_numpy(array).to(self.device) for name, array in feed.items()}
+        return self._outputs(sent, bf16=bf16)
+
+    @torch.inference_mode()
+    def _outputs(self, feed: dict[str, Tensor], *, bf16: bool) -> Array:
         module = self._in_bf16 if bf16 else self.module
-        tensors = [torch.from_numpy(array).to(self._device) for array in feed.values()]
-        tensors = [x.bfloat16() if bf16 and x.is_floating_point() else x for x in tensors]
+        tensors = [x.bfloat16() if bf16 and x.is_floating_point() else x for x in feed.values()]
         pieces = zip(*(tensor.chunk(self._pieces) for tensor in tensors), strict=True)
         outputs = [self.call(module, dict(zip(feed, piece, strict=True))) for piece in pieces]
         return torch.cat(outputs).float().cpu().numpy()

@@ -57,6 +57,8 @@ class OnnxTeacher(Teacher):
         self._batches_at_once = job.order.threads if self.ensembles else 1
         self._threads = job.order.threads // self._batches_at_once
         self._session = self._open(self._threads, job.order.device)
+        if "CUDAExecutionProvider" in self._session.get_providers():
+            self.device = job.order.device
         self._probe = Probe(file, nodes, self.ensembles, lambda model: self._load(model, 1))
         self.input = known_input or self._describe()
         if isinstance(self.input, ColumnarInput):
@@ -74,7 +76,7 @@ class OnnxTeacher(Teacher):
         return self._probe.splits(self.input, column, values)
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:
-        is_plain = (self._threads, self._job.order.device) == (1, "cpu")
+        is_plain = (self._threads, self.device) == (1, "cpu")
         session = self._session if is_plain else self._open(1)
         if self._fixed_batch > 1:
             return "onnxruntime", lambda rows: self._run(session, rows, self._fixed_batch)

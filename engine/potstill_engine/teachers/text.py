@@ -44,11 +44,8 @@ class TextTeacher(ModuleTeacher):
             elif self.class_names and not self.multi_label:
                 self.task = "classification"
 
-    def run(self, rows: Array) -> Array:
-        return super().run(self.loaded.prompt + rows)
-
-    def run_bf16(self, rows: Array) -> Array:
-        return super().run_bf16(self.loaded.prompt + rows)
+    def _run(self, rows: Array, *, bf16: bool) -> Array:
+        return super()._run(self.loaded.prompt + rows, bf16=bf16)
 
     def run_tokens(self, ids: Array, *, bf16: bool) -> Array:
         # Any word gives the special tokens that stand around a text.
@@ -58,7 +55,7 @@ class TextTeacher(ModuleTeacher):
             at for at, special in enumerate(frame.special_tokens_mask) if special or at == place
         ]
         outputs = []
-        for some in pieces(ids, _TOKENS_A_BATCH):
+        for some in pieces(ids, self._scale * _TOKENS_A_BATCH):
             tokens = np.tile(np.array(frame.ids)[kept], (len(some), 1))
             tokens[:, place] = some
             feed = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
