@@ -9,6 +9,7 @@ import transformers
 from potstill import InputError
 from potstill.spec import TeacherSpec
 from potstill_engine.inputs.text import _varied
+from potstill_engine.students.token_table import TokenTable
 from potstill_engine.tasks.embedding import Embedding
 from tests.support import models, text
 
@@ -145,6 +146,24 @@ def test_the_same_seed_gives_the_same_student_whatever_the_order_of_rows(
 )
 def test_what_does_not_fit_is_refused(tmp_path, classifier, data, spec, param):
     assert models.refusal(tmp_path, classifier, data, **spec).param == param
+
+
+def test_a_word_that_no_row_uses_learns_from_words_like_it():
+    torch.manual_seed(0)
+    vectors, table = torch.randn(300, 16), TokenTable(300, 2)
+    meanings, seen, unseen = (
+        vectors @ torch.randn(16) / 4,
+        torch.arange(200),
+        torch.arange(200, 300),
+    )
+    table.start(torch.zeros(300, 2), vectors)
+    optimiser = torch.optim.Adam(table.parameters(), 0.02)
+    for _ in range(200):
+        optimiser.zero_grad()
+        (table(seen)[:, 0] - meanings[seen]).square().mean().backward()
+        optimiser.step()
+    assert np.corrcoef(table.folded()[unseen, 0], meanings[unseen])[0, 1] > 0.9
+    torch.testing.assert_close(table.folded()[seen], table(seen))
 
 
 def test_synthetic_texts_are_spans_with_some_words_changed():

@@ -15,13 +15,14 @@ from potstill_engine.recipe import Recipe
 from potstill_engine.students import tokens
 from potstill_engine.students.base import Brief, Exported
 from potstill_engine.students.heads import Head
+from potstill_engine.students.token_table import TokenTable
 
 _EPOCHS = {"quick": 3, "standard": 3, "thorough": 4}
 _LEAST_STEPS = {"quick": 200, "standard": 1500, "thorough": 4000}
-_ASKED_TOKENS = {"quick": 6_144, "standard": 32_768, "thorough": 65_536}
+_ASKED_TOKENS = {"quick": 2_048, "standard": 32_768, "thorough": 65_536}
 _BATCH_ROWS = 128
 _DILATIONS = (1, 2, 4)
-_DROPOUT = 0.1
+_DROPOUT = 0.2
 
 
 class TextCnn(tokens.TokenStudent):
@@ -38,7 +39,7 @@ class TextCnn(tokens.TokenStudent):
         self.spec = TextCnnStudent(width=width)
         size = vocabulary * width + 3 * len(_DILATIONS) * channels**2
         brief.limits.enforce("max_parameters", size, "The student has about {} parameters")
-        self.tokens = nn.Parameter(torch.randn(vocabulary, width) / 4)
+        self.tokens = TokenTable(vocabulary, width)
         pairs = "token_type_ids" in self.input.inputs
         self.second = nn.Parameter(torch.randn(width) / 2) if pairs else None
         # Linear layers over three tokens at once: the optimiser preconditions matrices.
@@ -49,7 +50,7 @@ class TextCnn(tokens.TokenStudent):
     def forward(self, packed: Tensor) -> Tensor:
         inputs = tokens.unpacked(packed)
         real = inputs["attention_mask"][..., None].float()
-        values = functional.embedding(inputs["input_ids"], self.tokens)
+        values = self.tokens(inputs["input_ids"])
         if self.second is not None:
             values = values + inputs["token_type_ids"][..., None] * self.second
         values = functional.dropout(values, _DROPOUT, self.training) * real
@@ -76,7 +77,8 @@ class TextCnn(tokens.TokenStudent):
             return graph.op("Unsqueeze", graph.op("Cast", inputs[name], to=TensorProto.FLOAT), [1])
 
         real = as_column("attention_mask")
-        values = graph.op("Gather", self.tokens, inputs["input_ids"])
+        table = self.tokens.folded()
+        values = graph.op("Gather", table, inputs["input_ids"])
         values = graph.op("Transpose", values, perm=[0, 2, 1])
         if self.second is not None:
             shift = graph.op("Mul", as_column("token_type_ids"), self.second[:, None])
@@ -91,35 +93,24 @@ class TextCnn(tokens.TokenStudent):
         count = graph.op("Max", graph.op("ReduceSum", real, [2], keepdims=0), np.float32(1))
         mean = graph.op("Div", graph.op("ReduceSum", values, [2], keepdims=0), count)
         strongest = graph.op("ReduceMax", values, axes=[2], keepdims=0)
-        weights = {n: t for n, t in self.state_dict().items() if not n.startswith("head.")}
+        weights = {
+            n: t for n, t in self.state_dict().items() if not n.startswith(("head.", "tokens."))
+        }
         return Exported(
             onnx=self.head.finish(graph, graph.op("Concat", strongest, mean, axis=1)),
-            weights=weights | self.head.weights(),
+            weights={"tokens": table} | weights | self.head.weights(),
             architecture={**self.spec.model_dump(), "dilations": _DILATIONS},
             input=self.input,
             files=self.files(),
         )
 
-    @torch.no_grad()
-    def start(self, brief: Brief) -> None:
-        """The main axes of the teacher's token vectors, and of its answers to each token alone.
+    def parameter_count(self) -> int:
+        folded_away = self.tokens.projection
+        return super().parameter_count() - (0 if folded_away is None else folded_away.numel())
 
-        These also carry what it knows about words that the transfer set never uses.
-        """
+    def start(self, brief: Brief) -> None:
         counts, vectors = self.token_counts(), self.brief.teacher.token_vectors
         asked = _ASKED_TOKENS[self.brief.job.spec.training.effort]
         answers = tokens.single_token_answers(brief, counts, asked)
-        if answers is None or vectors is None:
-            return
-        width = self.tokens.shape[1]
-        answers = self.brief.task.centred(answers)
-        told = max(1, min(width // 2, answers.shape[1] - 1))
-        parts = []
-        for values, count, size in (
-            (answers, told, 1),
-            (vectors[: len(counts)].cpu(), width - told, 0.25),
-        ):
-            values = values - values.mean(dim=0)
-            main = values @ tokens.principal_axes(values, count)
-            parts.append(main * size / main.square().mean().sqrt().clamp(min=1e-9))
-        self.tokens.copy_(torch.cat(parts, dim=1))
+        if answers is not None and vectors is not None:
+            self.tokens.start(self.brief.task.centred(answers), vectors[: len(counts)])
