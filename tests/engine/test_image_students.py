@@ -2,10 +2,12 @@ import csv
 
 import numpy as np
 import pytest
+import transformers
 from click.testing import CliRunner
 
 from potstill_cli.main import main
 from potstill_engine import material
+from potstill_engine.pretrained import hugging_face
 from tests.support import images, models, text
 
 PICTURES, UNSEEN = images.pictures(200), images.pictures(200, seed=1)
@@ -63,6 +65,32 @@ def test_a_pretrained_student_is_useful_before_any_step(tmp_path):
     answers = done.soft_labels() - done.soft_labels().mean(axis=1, keepdims=True)
     assert np.abs(done.student.predict(PICTURES) - answers).mean() < 0.2 * answers.std(0).mean()
     assert str(tmp_path).encode() not in done.onnx and b"site-packages" not in done.onnx
+
+
+@pytest.mark.parametrize("kind", hugging_face.IMAGE_TYPES)
+def test_a_student_from_transformers_takes_batches_of_any_size(tmp_path, kind):
+    stages = {"hidden_sizes": [8, 16], "depths": [1, 1], "num_stages": 2, "groups_width": 8}
+    blocks = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {
+        "mobilenet_v2": {"depth_multiplier": 0.1},
+        "swin": {"embed_dim": 8, "depths": [2, 1], "num_heads": [1, 2], "window_size": 2},
+    }.get(kind, blocks if kind in ("deit", "vit") else stages)
+    config = transformers.AutoConfig.for_model(kind, image_size=32, **sizes)
+    config.architectures = []  # DeiT has two classifiers, and this picks the plain one.
+    folder = tmp_path / "student"
+    transformers.AutoModelForImageClassification.from_config(config).save_pretrained(folder)
+    transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    done = models.distill(
+        tmp_path,
+        images.onnx_convnet(),
+        PICTURES[:60],
+        teacher=SCALED,
+        student={"name": "pretrained"},
+        student_file=text.zipped(folder),
+        training={"effort": "quick", "precision": "fp32"},
+    )
+    together = done.student.predict(UNSEEN[:5])
+    assert done.student.predict(UNSEEN[:1]) == pytest.approx(together[:1], abs=1e-3)
 
 
 def test_folders_are_labels_and_classes_keep_a_subset(tmp_path):

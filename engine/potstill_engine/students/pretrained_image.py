@@ -59,7 +59,7 @@ class PretrainedImage(PixelStudent):
             values = functional.interpolate(values, self._native.size, mode="bilinear")
         if values.shape[1] != self._native.channels:
             values = values.mean(dim=1, keepdim=True).expand(-1, self._native.channels, -1, -1)
-        if not torch.compiler.is_exporting():
+        if not torch.onnx.is_in_onnx_export():
             values = values.contiguous(memory_format=torch.channels_last)
         outputs: Tensor = self.model(values)
         return outputs
@@ -78,8 +78,8 @@ class PretrainedImage(PixelStudent):
 
     def export(self) -> Exported:
         material = self.brief.material
-        example = {self.input.name: self.encode(material.rows[material.split.train[:2]])}
-        onnx = traced.to_onnx(self, example, self.brief.task.output_name, ["batch"])
+        example = self.encode(material.rows[material.split.train[:2]])
+        onnx = traced.of_fixed_size(self, self.input.name, example, self.brief.task.output_name)
         weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         architecture = {
             **self.spec.model_dump(exclude_none=True, exclude={"file"}),

@@ -1,5 +1,6 @@
 """Exports a library's model, whose graph is too large to write by hand."""
 
+import io
 import logging
 import warnings
 from collections.abc import Mapping
@@ -17,15 +18,34 @@ class _Named(nn.Module):
         self._names = names
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
-        named = dict(zip(self._names, inputs, strict=True))
-        outputs: Tensor = self.model(**named) if len(named) > 1 else self.model(*inputs)
+        outputs: Tensor = self.model(**dict(zip(self._names, inputs, strict=True)))
         return outputs
+
+
+def of_fixed_size(model: nn.Module, name: str, example: Tensor, output: str) -> bytes:
+    """For one input in which only the batch varies.
+
+    That is safe for the older, tracing exporter, which takes a seventh of the time.
+    """
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            model.eval(),
+            (example,),
+            file,  # type: ignore[arg-type]
+            input_names=[name],
+            output_names=[output],
+            dynamic_axes={name: {0: "batch"}, output: {0: "batch"}},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    return file.getvalue()
 
 
 def to_onnx(
     model: nn.Module, example: Mapping[str, Tensor], output: str, free_axes: list[str]
 ) -> bytes:
-    """`model` takes one input, or several by name. `free_axes` names their first axes."""
+    """`model` takes its inputs by name. `free_axes` names their first axes."""
     for library in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
