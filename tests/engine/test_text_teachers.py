@@ -37,6 +37,16 @@ def test_a_classifier_answers_as_in_transformers(tmp_path, data, kind):
     assert done.student.labels == text.LABELS
 
 
+@pytest.mark.parametrize("kind", hugging_face.TEXT_TYPES)
+def test_the_work_that_bf16_skips_changes_no_answer(tmp_path, data, monkeypatch, kind):
+    model = text.classifier(kind, **({"embedding_size": 32} if kind == "albert" else {}))
+    monkeypatch.setattr(torch.nn.Module, "bfloat16", lambda module: module)
+    teacher, training = text.saved(tmp_path, model), FP32 | {"precision": "bf16"}
+    done = models.distill(tmp_path, teacher, data, training=training)
+    assert done.report.soft_labels.precision == "bf16"
+    assert done.soft_labels() == pytest.approx(text.outputs(model, TEXTS), abs=2e-3)
+
+
 def test_pairs_are_joined_as_in_transformers(tmp_path):
     model, firsts, seconds = text.classifier(), text.sentences(40), text.sentences(40, seed=1)
     data = text.file_of(

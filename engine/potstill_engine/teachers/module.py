@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property, partial
 
 import torch
@@ -11,6 +12,7 @@ from potstill.readers.data_file import Array
 from potstill_engine import devices
 from potstill_engine.job import Job
 from potstill_engine.pretrained.folders import refusing
+from potstill_engine.teachers import onednn
 from potstill_engine.teachers.base import Teacher
 
 
@@ -24,6 +26,7 @@ class ModuleTeacher(Teacher):
         self._scale = devices.batch_scale(self.device) if self._pieces == 1 else 1
         self.module = module.eval().requires_grad_(False).to(self.device)
         self.parameters = sum(parameter.numel() for parameter in module.parameters())
+        self._kernels = onednn.Linears() if onednn.pays(self.device) else nullcontext()
 
     def run(self, rows: Array) -> Array:
         return self._run(rows, bf16=False)
@@ -58,7 +61,8 @@ class ModuleTeacher(Teacher):
         module = self._in_bf16 if bf16 else self.module
         tensors = [x.bfloat16() if bf16 and x.is_floating_point() else x for x in feed.values()]
         pieces = zip(*(tensor.chunk(self._pieces) for tensor in tensors), strict=True)
-        outputs = [self.call(module, dict(zip(feed, piece, strict=True))) for piece in pieces]
+        with self._kernels:
+            outputs = [self.call(module, dict(zip(feed, each, strict=True))) for each in pieces]
         return torch.cat(outputs).float().cpu().numpy()
 
     def call(self, module: nn.Module, inputs: dict[str, Tensor]) -> Tensor:
@@ -67,4 +71,8 @@ class ModuleTeacher(Teacher):
 
     @cached_property
     def _in_bf16(self) -> nn.Module:
-        return copy.deepcopy(self.module).bfloat16()
+        return self.trimmed(copy.deepcopy(self.module).bfloat16())
+
+    def trimmed(self, module: nn.Module) -> nn.Module:
+        """Spares a copy of the teacher any work that its outputs do not depend on."""
+        return module

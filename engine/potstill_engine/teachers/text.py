@@ -1,6 +1,7 @@
 """Hugging Face sequence classifiers and sentence encoders."""
 
 import numpy as np
+from torch import nn
 
 from potstill.errors import InputError
 from potstill.inputs import TextInput
@@ -12,6 +13,8 @@ from potstill_engine.rows import pieces
 from potstill_engine.teachers.module import ModuleTeacher
 
 _TOKENS_A_BATCH = 1024
+# ALBERT's layers share their weights, and ModernBERT's head may read every token.
+_NEEDS_EVERY_TOKEN = ("albert", "modernbert")
 
 
 class TextTeacher(ModuleTeacher):
@@ -43,6 +46,15 @@ class TextTeacher(ModuleTeacher):
                 self.task, self.class_names = "regression", None
             elif self.class_names and not self.multi_label:
                 self.task = "classification"
+
+    def trimmed(self, module: nn.Module) -> nn.Module:
+        """A classifier reads only the first token, so the last feed-forward skips the others."""
+        config = self.loaded.model.transformer.config
+        if self.loaded.model.pooling is None and config.model_type not in _NEEDS_EVERY_TOKEN:
+            widening = ("intermediate.dense", "ffn.lin1")
+            layers = [layer for name, layer in module.named_modules() if name.endswith(widening)]
+            layers[-1].register_forward_pre_hook(lambda _, given: given[0][:, :1])
+        return module
 
     def _run(self, rows: Array, *, bf16: bool) -> Array:
         return super()._run(self.loaded.prompt + rows, bf16=bf16)
