@@ -24,7 +24,7 @@ from potstill_engine.tasks import Task
 _SYNTHETIC_SHARE = {"quick": 1, "standard": 16, "thorough": 64}
 _TRANSFORMER_SHARE = {"quick": 0, "standard": 4, "thorough": 16}
 # The most that labelling may cost, in multiplications.
-_MAX_WORK = {"quick": 4e12, "standard": 6e13, "thorough": 3e14}
+_MAX_WORK = {"quick": 3e12, "standard": 6e13, "thorough": 3e14}
 _QUICK_ROWS = (1_000, 20_000)
 _SHARD_BYTES = 1 << 18
 _BYTES_A_TOKEN = 4.5
