@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.parquet
+from sklearn.datasets import load_digits
 
 from benchmarks import contest, harness, tables, text
 from potstill import Client
@@ -18,7 +19,7 @@ _QUICK = {"training": {"effort": "quick"}}
 
 
 def main() -> None:
-    options = contest.parser(__doc__, ["goal", "cost", "fallback"]).parse_args()
+    options = contest.parser(__doc__, ["goal", "control", "cost", "fallback"]).parse_args()
     sst2 = options.data / "sst2"
     with harness.service() as service, contest.scratch() as name:
         client, folder = service.client, Path(name)
@@ -27,6 +28,9 @@ def main() -> None:
         if "goal" in options.parts:
             header = ["Digits, `min_fidelity: 0.98`", "Median parameters", "Met on test"]
             harness.print_table(header, [_goal(client, files)])
+        if "control" in options.parts:
+            header = ["Digits, 100 labels", "Control's accuracy", "Student's accuracy"]
+            harness.print_table(header, [_control(client, files, folder)])
         if "cost" in options.parts:
             hidden = [[width] for width in (2, 4, 6, 8, 12, 16, 24, 32)]
             widths, cnn = [2, 4, 8, 12, 16, 24, 32, 48], {"student": {"name": "text_cnn"}, **_QUICK}
@@ -58,6 +62,23 @@ def _goal(client: Client, files: digits.Files) -> list[object]:
     met = sum(bool(report.goal and report.goal.met) for report in reports)
     size = median(report.student.parameters for report in reports)
     return [f"{_SEEDS} seeds", f"{size:,.0f}", f"{met} of {_SEEDS}"]
+
+
+def _control(client: Client, files: digits.Files, folder: Path) -> list[str]:
+    rows, partly_labelled, reports = np.load(files.rows), folder / "some_labels.npz", []
+    images, labels = load_digits(return_X_y=True)
+    label_of = dict(zip(map(bytes, (images / 16).astype(np.float32)), labels, strict=True))
+    for seed in range(5):
+        known = np.full(len(rows), -1)
+        for index in np.random.default_rng(seed).choice(len(rows), 100, replace=False):
+            known[index] = label_of[bytes(rows[index])]
+        np.savez(partly_labelled, x=rows, y=known)
+        spec = {"student": {"hidden": [16]}, "training": {"seed": seed}}
+        spec |= {role: {"label": "y"} for role in ("transfer_set", "eval_set")}
+        given = client, files.onnx, partly_labelled
+        reports.append(harness.distill(*given, eval_data=files.test, spec=spec).report)
+    scores = np.mean([(each.control.accuracy, each.student.accuracy) for each in reports], axis=0)
+    return ["Width 16, 5 seeds", *(f"{score:.4f}" for score in scores)]
 
 
 def _cost(
