@@ -1,4 +1,4 @@
-"""A PyTorch module, TorchScript module or exported program as ONNX."""
+"""A PyTorch module or exported program as ONNX."""
 
 import copy
 import warnings
@@ -32,11 +32,6 @@ def from_torch(model: Model, path: Path, example: Any = None) -> check.Check:
         answers = [_first(module(batch)).reshape(-1) for batch in rows.split(check.BATCH_ROWS)]
         expected = torch.cat(answers).reshape(len(rows), -1).numpy()
 
-    if isinstance(module, torch.jit.ScriptModule):
-        # Only the older exporter reads TorchScript.
-        free: dict[str, Any] = {"dynamo": False, "dynamic_axes": {"input": {0: "batch"}}}
-    else:
-        free = {"dynamic_shapes": ({0: Dim.DYNAMIC},), "external_data": False, "verbose": False}
     with (
         check.refusing("The model cannot be exported to ONNX with a free batch size", advice),
         warnings.catch_warnings(action="ignore"),
@@ -44,7 +39,14 @@ def from_torch(model: Model, path: Path, example: Any = None) -> check.Check:
         # Two rows, since the exporter takes a size of 1 for a constant.
         traced = rows[[0, -1]]
         torch.onnx.export(
-            module, (traced,), path, input_names=["input"], output_names=["output"], **free
+            module,
+            (traced,),
+            path,
+            input_names=["input"],
+            output_names=["output"],
+            dynamic_shapes=({0: Dim.DYNAMIC},),
+            external_data=False,
+            verbose=False,
         )
     return check.compare(path, {"input": rows.numpy()}, "output", expected)
 
@@ -67,7 +69,7 @@ def _usual_input(model: Model) -> Tensor | None:
         return next(iter(arguments), None)
     for layer in model.modules():
         for weight in layer.parameters(recurse=False):
-            if getattr(layer, "original_name", type(layer).__name__) == "Embedding":
+            if isinstance(layer, nn.Embedding):
                 return torch.zeros(1, dtype=torch.int64)
             return torch.zeros(1, weight.shape[1]) if weight.ndim == 2 else None
     return None

@@ -3,7 +3,6 @@
 import runpy
 import sys
 import warnings
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ _ADVICE = (
 def load(path: Path, code: Path | None = None) -> Any:
     """`code` is a script whose classes the model was pickled with."""
     kind = identify(path)
-    if kind not in ("pickle", "torch", "torch_code", "other"):
+    if kind not in ("pickle", "torch", "old_torch", "torch_code", "other"):
         message = "This is not a pickled model. If it holds weights, send it as it is."
         raise InputError("unsupported_teacher", message)
     if kind == "other" and path.suffix.lower() == ".onnx":
@@ -35,7 +34,7 @@ def load(path: Path, code: Path | None = None) -> Any:
         public = {name: value for name, value in defined.items() if not name.startswith("__")}
         vars(sys.modules["__main__"]).update(public)
     with refusing("The model could not be loaded", _ADVICE):
-        if kind in ("torch", "torch_code"):
+        if kind in ("torch", "old_torch", "torch_code"):
             return _load_torch(path, is_program=kind == "torch_code")
         return joblib.load(path)  # A compressed joblib file has no signature of its own.
 
@@ -45,7 +44,5 @@ def _load_torch(path: Path, *, is_program: bool) -> Any:
 
     if not is_program:
         return torch.load(path, map_location="cpu", weights_only=False)
-    with zipfile.ZipFile(path) as archive:
-        is_script = any(name.endswith("/constants.pkl") for name in archive.namelist())
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        return torch.jit.load(file, map_location="cpu") if is_script else torch.export.load(file)
+        return torch.export.load(file)

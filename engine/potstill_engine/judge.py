@@ -40,7 +40,7 @@ class Judge:
         """From the outputs for the validation rows `indices`, real and synthetic."""
         is_real = indices < self._first_synthetic
         errors = self._task.errors(student[is_real], teacher[is_real])
-        error, variance, count = errors.mean(), errors.var(), len(errors)
+        error, variance, count = float(errors.mean()), float(errors.var()), len(errors)
         certainty = self._task.certainty(teacher)
         if certainty is not None and self._real_certainty is not None and not is_real.all():
             edges = np.unique(np.quantile(certainty, np.arange(1, _STRATA) / _STRATA))

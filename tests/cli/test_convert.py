@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import zipfile
 
 import joblib
 import numpy as np
@@ -32,8 +33,6 @@ from potstill import InputError
 from potstill.convert import from_scikit_learn
 from potstill_cli.main import main
 from tests.support import models
-
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # TorchScript is deprecated.
 
 ROWS, UNSEEN = models.rows(), models.rows(37, seed=1)
 ANSWERS = models.outputs(models.mlp(), ROWS).argmax(axis=1)
@@ -99,8 +98,6 @@ def assert_refused(result, folder, *words):
 
 TORCH_FORMS = {
     "whole module": lambda model, path: torch.save(model.train(), path),
-    "TorchScript": lambda model, path: torch.jit.script(model).save(path),
-    "traced": lambda model, path: torch.jit.trace(model, torch.ones(1, 6)).save(path),
     "pt2 with a fixed batch": lambda model, path: torch.export.save(
         torch.export.export(model, (torch.ones(5, 6),)), path
     ),
@@ -121,9 +118,17 @@ def test_a_torch_model_becomes_a_teacher_in_eval_mode(convert, tmp_path, form):
     np.testing.assert_allclose(done.soft_labels(), expected, atol=1e-4)
 
 
+def test_torchscript_is_named_as_the_cause(convert, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "model.pt", "w") as archive:
+        for name in ("data.pkl", "constants.pkl", "version"):
+            archive.writestr(f"model/{name}", "")
+    assert_refused(convert(path), tmp_path, "TorchScript", "ONNX")
+    assert "TorchScript" in models.refusal(tmp_path, path).message
+
+
 def test_a_convolution_needs_an_example_of_the_right_shape(convert, tmp_path):
     model = nn.Sequential(nn.Conv2d(1, 2, 2), nn.Flatten(), nn.Linear(4, 3))
-    torch.jit.script(model).save("model.pt")
+    torch.save(model, "model.pt")
     assert_refused(convert("model.pt"), tmp_path, "--example")
     np.save("flat.npy", ROWS)
     assert_refused(convert("model.pt", "--example", "flat.npy"), tmp_path, "does not run")
@@ -136,7 +141,7 @@ def test_a_convolution_needs_an_example_of_the_right_shape(convert, tmp_path):
 
 def test_token_numbers_stay_integers(convert):
     model = nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), nn.Linear(8, 3))
-    torch.jit.script(model).save("model.pt")
+    torch.save(model, "model.pt")
     tokens = np.random.default_rng(0).integers(9, size=(30, 4))
     np.save("tokens.npy", tokens[:10])
     outputs = converted(convert("model.pt", "--example", "tokens.npy"), tokens)
@@ -162,7 +167,7 @@ def test_a_class_from_the_training_script_is_found_through_code(convert, tmp_pat
 
 
 def test_a_model_that_answers_differently_is_refused(convert, tmp_path):
-    torch.jit.script(Noisy(6, 3)).save("model.pt")
+    torch.save(Noisy(6, 3), "model.pt")
     assert_refused(convert("model.pt"), tmp_path, "differs from the original", "row 0 ", "random")
 
 

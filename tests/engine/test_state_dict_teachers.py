@@ -77,7 +77,6 @@ def checkpoint():
 
 FORMS = {
     "torch.save": lambda: WEIGHTS,
-    "torch.save before zip": lambda: saved(WEIGHTS, _use_new_zipfile_serialization=False),
     "safetensors": lambda: safetensors.torch.save(WEIGHTS),
     "zipped": lambda: zipped("run/model.safetensors", safetensors.torch.save(WEIGHTS)),
     "training checkpoint": checkpoint,
@@ -175,11 +174,10 @@ def test_a_file_must_hold_one_state_dict(tmp_path, content, reason):
         pickle.dumps,
         saved,
         lambda mark: saved({"state_dict": WEIGHTS, "extra": mark}),
-        lambda mark: saved(mark, _use_new_zipfile_serialization=False),
         lambda mark: zipped("model.pt", saved(mark)),
         lambda mark: saved(MODEL),
     ],
-    ids=["pickle", "torch.save", "beside weights", "before zip", "zipped", "whole module"],
+    ids=["pickle", "torch.save", "beside weights", "zipped", "whole module"],
 )
 def test_a_pickle_is_refused_without_running_it(tmp_path, write):
     error = models.refusal(tmp_path, write(LeavesAMark(tmp_path / "ran")), teacher=TEACHER)
@@ -189,7 +187,14 @@ def test_a_pickle_is_refused_without_running_it(tmp_path, write):
     assert "weights_only" not in error.message
 
 
-@pytest.mark.parametrize("form", ["torch.save", "torch.save before zip", "safetensors", "zipped"])
+def test_the_format_before_zip_is_refused_without_running_it(tmp_path):
+    old = saved(LeavesAMark(tmp_path / "ran"), _use_new_zipfile_serialization=False)
+    error = models.refusal(tmp_path, old, teacher=TEACHER)
+    assert not (tmp_path / "ran").exists()
+    assert error.code == "unsafe_teacher" and "before 1.6" in error.message
+
+
+@pytest.mark.parametrize("form", ["torch.save", "safetensors", "zipped"])
 @pytest.mark.parametrize("keep", [400, -50])
 def test_truncated_weights_are_called_so(tmp_path, form, keep):
     whole = models.save(tmp_path, "whole", FORMS[form]()).read_bytes()

@@ -29,8 +29,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 def convert(model: Path, output: Path, example: Path | None, code: Path | None) -> None:
     """Turn MODEL into an ONNX teacher, checked against the original.
 
-    MODEL is a whole PyTorch module, TorchScript, a .pt2 file, or a joblib or pickled
-    scikit-learn model. Loading it runs the code inside, so convert only files that you trust.
+    MODEL is a whole PyTorch module, a .pt2 file, or a joblib or pickled scikit-learn model.
+    Loading it runs the code inside, so convert only files that you trust.
     """
     if output.suffix.lower() != ".onnx":
         raise click.BadParameter("the name must end in .onnx", param_hint="--output")

@@ -41,4 +41,5 @@ class ModelInput(BaseModel, ABC):
         """The outputs of `model`, which takes one feed at a time, in the order of `rows`."""
         answers = ((at, model(feed)) for at, feed in self.feeds(rows, scale))
         order, outputs = zip(*answers, strict=True)
-        return np.concatenate(outputs)[np.argsort(np.concatenate(order), kind="stable")]
+        ordered: Array = np.concatenate(outputs)[np.argsort(np.concatenate(order), kind="stable")]
+        return ordered

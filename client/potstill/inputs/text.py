@@ -82,7 +82,7 @@ class TextInput(ModelInput):
 
     def _padded(self, encodings: list[Encoding]) -> dict[str, Array]:
         lengths = np.array(list(map(len, encodings)))
-        mask = np.arange(max(1, lengths.max())) < lengths[:, None]
+        mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
         ids, types = np.full(mask.shape, self.pad_id, np.int64), np.zeros(mask.shape, np.int64)
         ids[mask] = list(chain.from_iterable(encoding.ids for encoding in encodings))
         if "token_type_ids" in self.inputs:

@@ -7,7 +7,9 @@ from typing import Literal
 
 from potstill.errors import InputError
 
-Format = Literal["npy", "npz", "zip", "torch", "torch_code", "pickle", "safetensors", "other"]
+Format = Literal[
+    "npy", "npz", "zip", "torch", "old_torch", "torch_code", "pickle", "safetensors", "other"
+]
 
 _LFS_POINTER = b"version https://git-lfs"
 _PICKLE_PROTOCOLS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -29,7 +31,7 @@ def identify(path: Path) -> Format:
     if head[8:9] == b"{" and head[4:8] == bytes(4):
         return "safetensors"
     if head.startswith(_PICKLE_PROTOCOLS):
-        return "torch" if _OLD_TORCH in head else "pickle"
+        return "old_torch" if _OLD_TORCH in head else "pickle"
     return "other"
 
 
@@ -55,6 +57,12 @@ def _inside_zip(path: Path) -> Format:
         return "npz"
     # Torch puts everything under one folder, named after the file.
     inner = {name.partition("/")[2] for name in names}
-    if inner & {"constants.pkl", "archive_format"} or "serialized_exported_program.json" in names:
+    if "constants.pkl" in inner:
+        raise InputError(
+            "unsupported_teacher",
+            "This is TorchScript, which PyTorch no longer reads. Export it to ONNX with the "
+            "version that saved it, and send that.",
+        )
+    if "archive_format" in inner or "serialized_exported_program.json" in names:
         return "torch_code"
     return "torch" if "data.pkl" in inner else "zip"

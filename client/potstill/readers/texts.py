@@ -51,7 +51,7 @@ def _from_table(file: DataFile) -> Iterator[Chunk]:
         rows = np.empty((len(block), len(positions)), object)
         for column, cells in enumerate(block.columns[: len(positions)]):
             rows[:, column] = [cell.strip() for cell in as_text(cells)]
-        for row, column in np.argwhere(rows == "")[:1]:
+        for row, column in np.argwhere(rows == "")[:1].tolist():
             place = block.place(row, table.names[positions[column]])
             raise InputError("missing_value", f"{place} is empty. Fill in or drop such rows.")
         yield Chunk(rows, labels(block.columns[-1]) if label else None)

@@ -37,7 +37,7 @@ def _groups(
     errors = np.bincount(members, task.errors(*answers), len(names)) / np.maximum(counts, 1)
     worst_first = np.lexsort((-counts, -errors))
     groups = []
-    for group in worst_first[counts[worst_first] > 0][:_MOST_GROUPS]:
+    for group in worst_first[counts[worst_first] > 0][:_MOST_GROUPS].tolist():
         theirs, ours = (
             exam.quality(task, outputs, members == group).get("accuracy")
             for outputs in (answers.teacher, answers.student)

@@ -43,7 +43,7 @@ class Neighbourhood:
         count = self._nearest.shape[1]
         for part in pieces(np.unique(indices[self._nearest[indices, 0] < 0]), 256):
             distances = torch.addmm(self._lengths, self._points[part], self._points.T, alpha=-2)
-            distances[np.arange(len(part)), part] = torch.inf
+            distances[torch.arange(len(part)), torch.tensor(part)] = torch.inf
             self._nearest[part] = _smallest(distances, count).numpy()
         chosen: Array = self._nearest[indices, random.integers(count, size=len(indices))]
         return chosen

@@ -103,6 +103,7 @@ class Layout:
         numbers = graph.side_by_side(numeric) if numeric else ""
         positions = []
         for at, offset in zip(self.categories, self._offsets.tolist(), strict=True):
+            keys: list[float] | list[str]
             if at in self._codes:
                 value = graph.column(numbers, self.numbers.index(at), len(self.numbers))
                 kind, keys = "keys_floats", self._codes[at].tolist()

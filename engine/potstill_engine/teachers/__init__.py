@@ -113,6 +113,7 @@ _FORMATS: dict[Format, Callable[[Path, Job], Teacher]] = {
     "other": OnnxTeacher,  # ONNX files have no signature.
     "safetensors": _state_dict,
     "torch": _state_dict,
+    "old_torch": _state_dict,
     "zip": _archive,
     "npy": _data,
     "npz": _data,

@@ -35,7 +35,14 @@ class _Ignored:
 
 
 def read(path: Path) -> Weights:
-    ordered = identify(path) == "torch"
+    kind = identify(path)
+    if kind == "old_torch":
+        raise InputError(
+            "unsafe_teacher",
+            "This has the format of PyTorch before 1.6, which cannot be read without the risk of "
+            "running code. If you trust it, load it on your own machine and `torch.save` it again.",
+        )
+    ordered = kind == "torch"
     tensors = _find(_unpickle(path)) if ordered else _read_safetensors(path)
     return Weights({_unwrapped(name): tensor for name, tensor in tensors.items()}, ordered)
 
@@ -43,8 +50,8 @@ def read(path: Path) -> Weights:
 def runs_code() -> InputError:
     return InputError(
         "unsafe_teacher",
-        "This is a pickled model (a whole module, TorchScript, .pt2 or joblib), and loading it "
-        "could run code. If it is yours, run `potstill convert MODEL -o teacher.onnx` on your own "
+        "This is a pickled model (a whole module, .pt2 or joblib), and loading it could "
+        "run code. If it is yours, run `potstill convert MODEL -o teacher.onnx` on your own "
         "machine and send that, or save `model.state_dict()`.",
     )
 
@@ -58,10 +65,7 @@ def _read_safetensors(path: Path) -> dict[str, Tensor]:
 
 def _unpickle(path: Path) -> Any:
     try:
-        named = []
-        with path.open("rb") as file:
-            if file.read(2) == b"PK":
-                named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         ignored: list[Any] = [
             (type("Ignored", (_Ignored,), {}), name)
             for name in named
