@@ -34,7 +34,7 @@ def done(tmp_path_factory):
         teacher={"labels": NAMES},
         eval_set={"label": "y"},
         student={"hidden": [7, 5]},
-        training=models.ENOUGH,
+        training=models.ENOUGH | {"epochs": 240},
     )
 
 

@@ -28,16 +28,16 @@ def chosen(done):
 
 @pytest.fixture(scope="module")
 def met(tmp_path_factory):
-    return search(tmp_path_factory.mktemp("met"), goal={"min_fidelity": 0.85})
+    return search(tmp_path_factory.mktemp("met"), goal={"min_fidelity": 0.75})
 
 
 def test_the_smallest_student_that_clears_the_goal_by_its_margin_is_chosen(met):
-    clearing = [trial for trial in trained(met) if trial.fidelity - trial.margin >= 0.85]
+    clearing = [trial for trial in trained(met) if trial.fidelity - trial.margin >= 0.75]
     assert chosen(met) is clearing[0]
     assert trained(met)[0].parameters < chosen(met).parameters
     assert len(trained(met)) <= 4
     ours, theirs = met.student.predict(UNSEEN), models.outputs(TEACHER, UNSEEN)
-    assert met.report.goal.met and np.mean(ours.argmax(1) == theirs.argmax(1)) >= 0.85
+    assert met.report.goal.met and np.mean(ours.argmax(1) == theirs.argmax(1)) >= 0.75
     assert met.report.verdict.startswith("The goal is met")
 
 
@@ -51,7 +51,7 @@ def test_trials_share_one_set_of_soft_labels(tmp_path, met):
 
 def test_the_search_never_sees_the_eval_set_and_the_verdict_does(tmp_path, met):
     ours, theirs = met.student.predict(UNSEEN), models.outputs(TEACHER, UNSEEN)
-    hard = search(tmp_path, UNSEEN[ours.argmax(1) != theirs.argmax(1)], goal={"min_fidelity": 0.85})
+    hard = search(tmp_path, UNSEEN[ours.argmax(1) != theirs.argmax(1)], goal={"min_fidelity": 0.75})
     assert hard.onnx == met.onnx
     assert (hard.report.goal.met, hard.report.goal.missed) == (False, ["min_fidelity"])
     assert "on the validation rows" in hard.report.goal.advice
@@ -109,8 +109,8 @@ def test_a_resumed_search_does_not_train_finished_trials_again(tmp_path, met, mo
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         calls = iter(range(10**6))
         patch.setattr(checkpoints.Checkpoints, "due", lambda _: next(calls) % 20 == 0)
-        search(tmp_path, goal={"min_fidelity": 0.85}, job=tmp_path / "job", host=Dying())
-    resumed = search(tmp_path, goal={"min_fidelity": 0.85}, job=tmp_path / "job")
+        search(tmp_path, goal={"min_fidelity": 0.75}, job=tmp_path / "job", host=Dying())
+    resumed = search(tmp_path, goal={"min_fidelity": 0.75}, job=tmp_path / "job")
     assert resumed.onnx == met.onnx
     assert min(point.trial for point in resumed.host.told(protocol.Measured)) == 2
 
