@@ -25,7 +25,7 @@ class Row:
     parameters: int
     seconds: float
 
-    def cells(self, peer: "Row | None") -> tuple[object, ...]:
+    def cells(self, peer: Row | None) -> tuple[object, ...]:
         sooner = f"{peer.seconds / self.seconds:.1f}×" if peer and peer is not self else ""
         each = ", ".join(f"{score:.4f}" for score in self.scores)
         score = f"{mean(self.scores):.4f}"

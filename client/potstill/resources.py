@@ -1,7 +1,7 @@
 """What the service answers with."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,14 +11,12 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Stage = Literal["read", "label", "train", "evaluate", "export"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
 
-Item = TypeVar("Item")
-
 
 class Resource(BaseModel):
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
 
-class Page(Resource, Generic[Item]):
+class Page[Item](Resource):
     data: list[Item]
     has_more: bool
     """If true, ask again with `after` set to the last item's `id`."""

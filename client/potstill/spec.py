@@ -326,7 +326,7 @@ class Spec(SpecPart):
             self.variants()
         return self
 
-    def variants(self) -> list["Spec"]:
+    def variants(self) -> list[Spec]:
         """One spec for each combination in `sweep`, or else this one."""
         if not self.sweep:
             return [self]

@@ -29,7 +29,7 @@ class Checkpoints:
             with safetensors.safe_open(self._path, "pt") as file:
                 self._tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
                 self._notes = file.metadata()
-        except (FileNotFoundError, safetensors.SafetensorError):
+        except FileNotFoundError, safetensors.SafetensorError:
             return  # A damaged checkpoint only costs the time to train again.
 
     def load(self, trial: str) -> tuple[dict[str, Any], dict[str, Tensor]] | None:

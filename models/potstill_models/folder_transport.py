@@ -30,7 +30,7 @@ class Channel(filesystem.Channel):
                 payload = path.read_text()
                 path.unlink()
                 return loads(payload)
-            except (FileNotFoundError, ValueError):
+            except FileNotFoundError, ValueError:
                 continue  # Another worker took it, or a power cut emptied it.
         raise Empty
 

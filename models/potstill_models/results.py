@@ -1,6 +1,6 @@
 """What a job has produced so far: events, curves and artifacts."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 from sqlalchemy import select
@@ -12,8 +12,6 @@ from potstill_models.backend import Backend
 from potstill_models.errors import Conflict, NotFound
 from potstill_models.paging import Window
 from potstill_models.tables import ArtifactRow, EventRow, MetricRow
-
-Answer = TypeVar("Answer", bound=BaseModel)
 
 
 def events(backend: Backend, project_id: str, job_id: str, window: Window) -> Page[Event]:
@@ -39,7 +37,7 @@ def artifact(backend: Backend, project_id: str, job_id: str, name: str) -> Artif
     return row
 
 
-def _page(
+def _page[Answer: BaseModel](
     answer: type[Answer],
     key: InstrumentedAttribute[Any],
     backend: Backend,

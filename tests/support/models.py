@@ -60,7 +60,7 @@ def onnx_model(model=None, *, batch="batch", shape=None, dtype="float32", then=(
     nodes, constants, value = [], [], "x"
     for number, (operator, *arrays) in enumerate([*steps, *then]):
         names = [f"constant_{number}_{at}" for at in range(len(arrays))]
-        constants += map(numpy_helper.from_array, map(np.asarray, arrays), names)
+        constants += map(numpy_helper.from_array, map(np.asarray, arrays), names, strict=True)
         attributes = {"to": TensorProto.FLOAT} if operator == "Cast" else {}
         nodes.append(helper.make_node(operator, [value, *names], [f"step_{number}"], **attributes))
         value = nodes[-1].output[0]

@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 @contextmanager
 def working(
     backend: Backend, template: Template, device: str, slots: int, *, exposed: bool = False
-) -> Iterator["Worker"]:
+) -> Iterator[Worker]:
     """Run a worker in background threads. On leaving, its jobs are handed back to the queue.
 
     `exposed` says that other machines can submit jobs although the stack is embedded.

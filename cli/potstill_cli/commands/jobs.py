@@ -102,7 +102,7 @@ def delete(job_id: str, url: str | None) -> None:
         client.delete_job(job_id)
 
 
-def _show(job: "potstill.Job", as_json: bool) -> None:
+def _show(job: potstill.Job, as_json: bool) -> None:
     from potstill_cli import display
 
     if as_json:

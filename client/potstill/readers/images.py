@@ -56,7 +56,7 @@ def decode(name: str, content: bytes, least_side: int, limits: Limits) -> Image.
         image.draft(None, (2 * least_side, 2 * least_side))  # A large JPEG decodes much sooner.
         ImageOps.exif_transpose(image, in_place=True)
         return plain(image)
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception:  # Pillow's decoders raise errors of many kinds.
         return None

@@ -47,7 +47,7 @@ def _records(file: DataFile) -> Iterator[tuple[int, dict[str, Any]]]:
             record = _DECODER.decode(text)
             if "\\ud" in text.lower():  # JSON can spell half a character, which no text holds.
                 json.dumps(record, ensure_ascii=False).encode()
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict):
             raise InputError(

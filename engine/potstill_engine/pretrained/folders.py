@@ -51,7 +51,7 @@ class Folder:
     def holds_image_model(self) -> bool:
         return bool(self.json(CONFIG).keys() & {"architecture", "num_channels"})
 
-    def inside(self, name: str) -> "Folder":
+    def inside(self, name: str) -> Folder:
         return Folder(self.path / (archives.entry_path(name) or ""))
 
     def weight_files(self) -> list[Path]:
@@ -102,7 +102,7 @@ def refusing(what: str) -> Iterator[None]:
     """A library that is given a user's settings can raise anything."""
     try:
         yield
-    except (PotstillError, MemoryError, ConnectionError):
+    except PotstillError, MemoryError, ConnectionError:
         raise
     except Exception as error:
         if "allocate memory" in str(error) or "out of memory" in str(error):

@@ -49,7 +49,7 @@ class PretrainedImage(PixelStudent):
     def start(self, brief: Brief) -> None:
         self._fit_head(brief, _BATCH_ROWS)
 
-    def train(self, mode: bool = True) -> "PretrainedImage":
+    def train(self, mode: bool = True) -> PretrainedImage:
         """Small batches of one user's images would spoil its normalisation, so that is frozen."""
         return super().train(False)
 

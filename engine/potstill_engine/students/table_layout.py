@@ -144,7 +144,7 @@ class _Need:
     """For each gap between them, how often the teacher splits there, or else its share of rows."""
 
     @classmethod
-    def of(cls, column: Array, at: int, trees: OnnxTeacher | None) -> "_Need":
+    def of(cls, column: Array, at: int, trees: OnnxTeacher | None) -> _Need:
         values = np.unique(column)
         if len(values) > _MAX_CANDIDATES:
             ranks = np.linspace(0, len(values) - 1, _MAX_CANDIDATES).round().astype(int)

@@ -30,7 +30,7 @@ class TokenStudent(Student):
     def encode(self, rows: Array) -> Tensor:
         return _padded(*_tokenized(self.input, rows))
 
-    def encoded(self, rows: Rows) -> "_Tokens":
+    def encoded(self, rows: Rows) -> _Tokens:
         has_types = "token_type_ids" in self.input.inputs
         key = xxh3_64_hexdigest(f"{has_types}{self.input.tokenizer.to_str()}".encode())
         if key not in self.brief.shared:

@@ -49,7 +49,7 @@ class TransformerStudent(tokens.TokenStudent):
         for head in self._heads:
             heads.fit(self, head, brief, _BATCH_ROWS)
 
-    def train(self, mode: bool = True) -> "TransformerStudent":
+    def train(self, mode: bool = True) -> TransformerStudent:
         """Never with dropout: matching a teacher on varied rows regularises enough."""
         return super().train(False)
 
