@@ -122,7 +122,7 @@ def test_a_table_of_categories_alone_with_chosen_layers(tmp_path, hidden):
         to_onnx(fitted, rows[:1]),
         tables.csv(rows),
         student={"hidden": hidden},
-        training={"epochs": 40, "synthetic_rows": 300},
+        training={"epochs": 160, "synthetic_rows": 300},
     )
     assert job.student.manifest.architecture["sizes"][1:-1] == hidden
     np.testing.assert_allclose(job.student.predict(rows)[:, 0], fitted.predict(rows), atol=2)
