@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import time
-import venv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -129,16 +128,19 @@ def tiny_job(folder: Path) -> tuple[Path, Path, dict[str, Any]]:
     return teacher, rows, spec
 
 
-def run_peer(requirements: Sequence[str], script: Path, *arguments: object) -> str:
+def run_peer(
+    requirements: Sequence[str], script: Path, *arguments: object, base: str = sys.executable
+) -> str:
     """Run `script` in an environment that holds only `requirements`, and return its output.
 
-    Peers pin libraries that Potstill needs newer, so each gets its own, built on first use.
+    Peers pin libraries that Potstill needs newer, so each gets its own, built on first use
+    from the interpreter `base`.
     """
     folder = CACHE / f"venv-{hashlib.sha256(' '.join(requirements).encode()).hexdigest()[:12]}"
     python, finished = folder / "bin" / "python", folder / "requirements.txt"
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     if not finished.exists():
-        venv.create(folder, clear=True, symlinks=True, with_pip=True)
+        subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
         install = [str(python), "-m", "pip", "install", "--quiet", *requirements]
         subprocess.run(install, check=True, env=environment, stdout=sys.stderr)
         finished.write_text("\n".join(requirements) + "\n")

@@ -13,6 +13,7 @@ from benchmarks.tables_teachers import WORKS, Work
 from potstill import Client
 
 _PEER = ["autogluon.tabular[lightgbm]==1.6.3", "torch"]
+_PEER_PYTHON = "python3.13"  # The latest that AutoGluon supports.
 _SOONER = 5
 
 
@@ -70,7 +71,7 @@ def _quick_row(client: Client, work: Work, folder: Path, seeds: range, limit: fl
     script = Path(__file__).with_name("tables_peer.py")
     ours = [_distill(client, work, folder, "quick", seed) for seed in seeds]
     options = (folder, work.target, work.family, work.metric, 0, limit)
-    peer = json.loads(harness.run_peer(_PEER, script, *options).splitlines()[-1])
+    peer = json.loads(harness.run_peer(_PEER, script, *options, base=_PEER_PYTHON).splitlines()[-1])
     score = mean(_score(work, folder, result) for result in ours)
     seconds = mean(result.seconds for result in ours)
     return [
