@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import quote
 
 import httpx2
@@ -20,8 +20,6 @@ from potstill.resources import Artifact, Event, File, Job, Metric, Page, Problem
 from potstill.sources import StrPath
 from potstill.spec import Spec
 from potstill.validation import with_files
-
-Model = TypeVar("Model", bound=BaseModel)
 
 _CHUNK_BYTES = 1 << 20
 _RETRY_DELAYS = (0.2, 1, 3, 8)
@@ -214,7 +212,9 @@ class Client:
                 return
             params["after"] = page.data[-1].id
 
-    def _fetch(self, kind: type[Model], method: str, path: str, **options: Any) -> Model:
+    def _fetch[Model: BaseModel](
+        self, kind: type[Model], method: str, path: str, **options: Any
+    ) -> Model:
         return kind.model_validate_json(self._request(method, path, **options).content)
 
     def _request(self, method: str, path: str, **options: Any) -> httpx2.Response:

@@ -1,12 +1,10 @@
 """Keyset paging, shared by every list."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute, Session
-
-Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
@@ -14,7 +12,7 @@ class Window:
     limit: int
     after: str | int | None = None
 
-    def of(
+    def of[Row](
         self,
         session: Session,
         query: Select[Row],

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 from potstill import hub, protocol
 from potstill.errors import InputError
@@ -24,8 +23,6 @@ from potstill_worker.courier import Courier
 from potstill_worker.heartbeat import Heartbeat
 from potstill_worker.runners import Runner, Template
 from potstill_worker.setbacks import Interrupted, Setback
-
-Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
 
@@ -186,7 +183,7 @@ class Attempt:
                 "(POTSTILL_MAX_RUNNER_SECONDS). Set `training.max_seconds` to end in time.",
             )
 
-    def _persist(self, write: Callable[[], Result]) -> Result:
+    def _persist[Result](self, write: Callable[[], Result]) -> Result:
         """Retry a final write until the database is back. It is refused if the job has moved on."""
         while True:
             try:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from potstill import hub, protocol
 from potstill.errors import InputError
@@ -16,8 +15,6 @@ from potstill_models.leases import Lease
 from potstill_models.store import StoreError, attempt_prefix, checkpoint_key, job_prefix
 from potstill_models.tables import ArtifactRow, InputRow
 from potstill_worker import downloads, scratch
-
-Result = TypeVar("Result")
 
 # Failing at once would use up the attempts of every queued job within seconds of an outage.
 _LEASES_TO_WAIT_FOR_THE_STORE = 10
@@ -123,7 +120,7 @@ class Courier:
         with scratch.read_from(self._folder, *parts) as file:
             self._store.put(key, file)
 
-    def _patiently(self, transfer: Callable[[], Result]) -> Result:
+    def _patiently[Result](self, transfer: Callable[[], Result]) -> Result:
         deadline = time.monotonic() + _LEASES_TO_WAIT_FOR_THE_STORE * self._settings.lease_seconds
         while True:
             self._check_wanted()
