@@ -31,7 +31,9 @@ def main() -> None:
     if "peer" in options.parts:
         arguments = teacher, options.data / "stsb" / "test.csv"
         rows.append(
-            peer := contest.peer("model2vec", ["model2vec[distill]"], "static.py", *arguments)
+            peer := contest.peer(
+                "model2vec", ["model2vec[distill]", "scipy"], "static.py", *arguments
+            )
         )
     with harness.service() as service, contest.scratch() as folder:
         sentences = Path(folder, "sentences.txt")
