@@ -20,12 +20,14 @@ from potstill_engine.students import Brief
 # Fewer than this choose a checkpoint by luck, so the last one is as good.
 _LEAST_VALIDATION_ROWS = 30
 _EPOCHS, _LEAST_STEPS = 30, 300
+# Preconditioned steps learn so few rows by heart. Plain ones with weight decay generalise.
+_FEW_ROWS, _DECAY = 1_000, 0.5
 
 
 def train(
     brief: Brief, spec: StudentSpec, chosen: trials.Trial, searcher: Searcher
 ) -> trials.Trial:
-    """With the optimiser, schedule and choice of checkpoint that the student itself had."""
+    """With the schedule and choice of checkpoint that the student itself had."""
     student = trials.build(brief, spec, chosen.training)
     task, material = brief.task, _from_labels(brief)
     loss = KdMethod(temperature=1) if task.class_names else LogitsMethod()
@@ -33,7 +35,10 @@ def train(
     untaught = replace(brief, material=material, labeller=None)
     trial = trials.set_up(untaught, len(searcher.records), student, method, chosen.training)
     enough = max(_LEAST_STEPS, _EPOCHS * ceil(len(trial.source) / trial.recipe.batch_size))
-    trial = replace(trial, recipe=replace(trial.recipe, steps=min(chosen.recipe.steps, enough)))
+    recipe = replace(trial.recipe, steps=min(chosen.recipe.steps, enough))
+    if recipe.precondition and len(trial.source) < _FEW_ROWS:
+        recipe = replace(recipe, precondition=False, weight_decay=_DECAY)
+    trial = replace(trial, recipe=recipe)
     searcher.teach(trial)
     return trial
 
