@@ -18,6 +18,9 @@ class Queue:
     def __init__(self, settings: Settings) -> None:
         # A publisher gives up at once. A consumer has its own app, since it must never give up.
         self._celery = celery_app(settings, max_retries=0)
+        # Celery imports its parts on first use, which can deadlock if two threads do it at once.
+        with self._celery.connection_for_write() as connection:
+            _ = connection.transport, self._celery.amqp.send_task_message, self._celery.backend
 
     def ring(self, queue: str) -> None:
         """Wake one worker. Never fails: the sweeper rings again for a job that still waits."""
