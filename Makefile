@@ -3,13 +3,18 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test setup lint constraints
+.PHONY: demo test gpu setup lint constraints
 
 demo: $(VENV)/.server
 	$(BIN)/potstill demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Checks and times the engine on the first GPU. It downloads no model.
+gpu: $(VENV)/.dev
+	TEST_DEVICE=cuda:0 $(BIN)/pytest --numprocesses 4 tests/engine tests/worker/test_gpu.py
+	$(BIN)/python -m benchmarks.gpu $(if $(DATA),--data $(DATA))
 
 setup: $(VENV)/.dev
 

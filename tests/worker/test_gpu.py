@@ -17,4 +17,5 @@ def test_a_gpu_worker_runs_one_job_after_another(stack, samples, tmp_path):
             spec = {"device": "gpu", "training": {"effort": "quick"}}
             report = project.client.distill(*files, spec=spec).report
             assert report.training.device == models.DEVICE
-        print(project.host.http().get("/v1/workers").text, report.seconds)
+        (worker,) = project.client.workers()
+        assert {"landlock", "seccomp"} <= set(worker.protections)
