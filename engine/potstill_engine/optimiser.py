@@ -33,15 +33,12 @@ class Optimiser:
         tensors += [tensor for basis in self._bases.values() for tensor in basis.state()]
         return {str(index): tensor for index, tensor in enumerate(tensors)}
 
-    def refreshes_at(self, step: int) -> bool:
-        """Early gradients turn quickly, and later ones hardly at all."""
-        return bool(self._bases) and step % (10 if step < 100 else 40) == 0
-
     @torch.no_grad()
-    def step(self, gradients: Iterable[Tensor], step: int, rate: float | Tensor) -> None:
+    def step(self, gradients: Iterable[Tensor], step: int, rate: float) -> None:
         targets: list[Tensor] = list(self._parameters)
         gradients = list(gradients)
-        refresh = self.refreshes_at(step)
+        # Early gradients turn quickly, and later ones hardly at all.
+        refresh = step % (10 if step < 100 else 40) == 0
         for index, basis in self._bases.items():
             basis.observe(gradients[index])
             if refresh:

@@ -1,7 +1,5 @@
 """One step of training: gradients, clipping, decay and the update. It never waits for a GPU."""
 
-from functools import partial
-
 import torch
 from torch import Tensor
 
@@ -9,7 +7,6 @@ from potstill_engine.job import Job
 from potstill_engine.methods import Batch
 from potstill_engine.optimiser import Optimiser
 from potstill_engine.passes import Passes
-from potstill_engine.replay import Replay
 from potstill_engine.trials import Trial
 
 
@@ -20,17 +17,6 @@ class Stepper:
         parameters, device = trial.student.parameters(), job.order.device
         self._optimiser = Optimiser(parameters, precondition=trial.recipe.precondition)
         self._losses = torch.zeros(2, device=device)  # Their sum, and how many there are.
-        self._rate = torch.zeros((), device=device)
-        # Graphs hold memory of their own, which a job in micro-batches has already run out of.
-        self._replay = Replay() if device != "cpu" and job.micro_batches == 1 else None
-
-    def step(self, batch: Batch, number: int, rate: float) -> None:
-        if self._replay is None or self._optimiser.refreshes_at(number):
-            self._update(batch, number, rate if self._rate.is_cpu else self._rate.fill_(rate))
-        else:
-            self._replay.run(
-                partial(self._update, number=number, rate=self._rate.fill_(rate)), batch
-            )
 
     def recent_loss(self) -> float:
         """The mean since it was last asked for."""
@@ -41,7 +27,7 @@ class Stepper:
     def state(self) -> dict[str, Tensor]:
         return self._optimiser.state() | {"losses": self._losses}
 
-    def _update(self, batch: Batch, number: int, rate: float | Tensor) -> None:
+    def step(self, batch: Batch, number: int, rate: float) -> None:
         parameters, recipe = self._optimiser.parameters, self._trial.recipe
         loss, gradients = self._passes.gradients(batch, self._trial.method.loss, parameters)
         if recipe.clip:

@@ -6,9 +6,8 @@ import torch
 
 from potstill.inputs import ImageInput
 from potstill.inputs.pixels import PixelScaling
-from potstill_engine import checkpoints, devices, replay
+from potstill_engine import checkpoints, devices
 from potstill_engine.scaling import Scaler
-from potstill_engine.students.mlp import Mlp
 from tests.engine.test_training import DyingHost, Interrupted
 from tests.support import images, models, text
 
@@ -25,13 +24,6 @@ def job_of(kind, folder):
         return {"model": teacher, "data": images.pictures(200), "student": {"name": kind}, **upload}
     data = "\n".join(text.sentences()).encode()
     return {"model": text.saved(folder, text.classifier()), "data": data, "student": {"name": kind}}
-
-
-@pytest.fixture
-def replays(monkeypatch):
-    counted, play = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: counted.append(play(graph)))
-    return counted
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
@@ -53,20 +45,10 @@ def test_the_report_says_where_the_teacher_and_the_student_ran(tmp_path):
 
 @on_a_gpu
 @pytest.mark.parametrize("kind", ["mlp", "text_cnn", "static", "shallow", "cnn", "pretrained"])
-def test_graphs_give_the_student_that_plain_steps_give(tmp_path, monkeypatch, replays, kind):
+def test_the_same_seed_gives_the_same_student(tmp_path, kind):
     job = job_of(kind, tmp_path)
-    recorded = models.distill(tmp_path, **job, training=TRAINING)
-    assert len(replays) > recorded.report.training.steps / 2
-    monkeypatch.setattr(replay, "EAGER_STEPS", float("inf"))
-    assert models.distill(tmp_path, **job, training=TRAINING).onnx == recorded.onnx
-
-
-@on_a_gpu
-def test_a_student_that_cannot_be_recorded_is_still_trained(tmp_path, monkeypatch, replays):
-    usual, forward = models.distill(tmp_path, training=TRAINING), Mlp.forward
-    replays.clear()
-    monkeypatch.setattr(Mlp, "forward", lambda self, x: forward(self, x) if x.any() else None)
-    assert (models.distill(tmp_path, training=TRAINING).onnx, replays) == (usual.onnx, [])
+    first, second = (models.distill(tmp_path, **job, training=TRAINING) for _ in range(2))
+    assert first.onnx == second.onnx
 
 
 @on_a_gpu

@@ -38,7 +38,7 @@ class TokenStudent(Student):
             for indices in pieces(np.arange(len(rows)), _ROWS_AT_A_TIME):
                 store.append(*_tokenized(self.input, rows[indices]))
                 self.brief.job.advance(0)
-            self.brief.shared[key] = _Tokens(store, self.input.max_tokens)
+            self.brief.shared[key] = _Tokens(store)
         stored: _Tokens = self.brief.shared[key]
         return stored
 
@@ -108,18 +108,11 @@ def principal_axes(vectors: Tensor, count: int) -> Tensor:
 
 
 class _Tokens(Encoded):
-    def __init__(self, store: Ragged, max_tokens: int) -> None:
+    def __init__(self, store: Ragged) -> None:
         self.store = store
-        self._max_tokens = max_tokens
 
     def on(self, device: str) -> devices.Supply:
-        def take(indices: Array) -> Tensor:
-            tokens, lengths = self.store.joined(indices)
-            # Each width needs its own CUDA graph, so a GPU gets only powers of two.
-            width = 0 if device == "cpu" else max(16, 1 << int(lengths.max() - 1).bit_length())
-            return devices.send(_padded(tokens, lengths, min(width, self._max_tokens)), device)
-
-        return take
+        return lambda indices: devices.send(_padded(*self.store.joined(indices)), device)
 
     def lengths(self, indices: Array) -> Array:
         return self.store.lengths(indices)
@@ -134,8 +127,8 @@ def _tokenized(model_input: TextInput, rows: Array) -> tuple[Array, Array]:
     return tokens, np.fromiter(map(len, encodings), np.int64, len(rows))
 
 
-def _padded(tokens: Array, lengths: Array, width: int = 0) -> Tensor:
-    real = np.arange(max(1, width, lengths.max())) < lengths[:, None]
+def _padded(tokens: Array, lengths: Array) -> Tensor:
+    real = np.arange(lengths.max(initial=1)) < lengths[:, None]
     padded = np.full(real.shape, -1, np.int64)
     padded[real] = tokens
     return torch.from_numpy(padded)
