@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from potstill import InputError, protocol
-from potstill_engine import checkpoints, replay
+from potstill_engine import checkpoints
 from potstill_engine.optimiser import Optimiser
 from tests.support import models
 
@@ -47,9 +47,8 @@ def after_each_step(monkeypatch, action):
     def watched(self, gradients, number, rate):
         step(self, gradients, number, rate)
         with torch.no_grad():
-            action(self.parameters, number, float(rate))
+            action(self.parameters, number, rate)
 
-    monkeypatch.setattr(replay, "EAGER_STEPS", float("inf"))
     monkeypatch.setattr(Optimiser, "step", watched)
 
 
