@@ -16,6 +16,8 @@ from transformers import AutoModelForSequenceClassification as Classifier
 from transformers import AutoTokenizer, Trainer, TrainingArguments
 
 TEMPERATURE = 2
+# Without hardware for it, bf16 would only slow the peer down.
+BF16 = "bf16" in Path("/proc/cpuinfo").read_text()
 
 
 class Distiller(Trainer):
@@ -34,7 +36,7 @@ def read(name):
 
 started = time.perf_counter()
 torch.manual_seed(0)
-teacher = Classifier.from_pretrained(sys.argv[1], dtype=torch.bfloat16).eval()
+teacher = Classifier.from_pretrained(sys.argv[1], dtype="bfloat16" if BF16 else "float32").eval()
 student = Classifier.from_pretrained(sys.argv[2], num_labels=2)
 tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
 tokens = tokenizer([row["text"] for row in read("train.csv")], truncation=True)["input_ids"]
@@ -45,7 +47,7 @@ with TemporaryDirectory() as folder:
         per_device_train_batch_size=32,
         learning_rate=3e-4,
         warmup_steps=50,
-        bf16=True,
+        bf16=BF16,
         use_cpu=True,
         train_sampling_strategy="group_by_length",
         save_strategy="no",
