@@ -77,10 +77,13 @@ def show_report(report: Report) -> None:
     compare("Bytes", "bytes", "{:,}", "smaller")
     compare("Latency, ms", "latency_ms", "{:.3f}", "faster")
     compare("Accuracy", "accuracy", "{:.4f}")
+    compare("Perplexity", "perplexity", "{:.2f}")
     compare("R²", "r2", "{:.4f}")
     out = console()
     out.print(table)
     out.print(f"\n{_fidelity(report)}", soft_wrap=True)
+    for each in report.generations or ():
+        out.print(f"Generation {each.number}: fidelity {each.fidelity:.4f}")
     if report.goal:
         met = {True: " The goal is met.", False: " The goal is not met.", None: ""}[report.goal.met]
         chosen = json.dumps(report.settings["student"])
@@ -107,6 +110,9 @@ def _fidelity(report: Report) -> str:
     fidelity = report.fidelity
     where = "eval" if report.rows.evaluated_from == "eval_set" else "held-out"
     rows = f"{report.rows.evaluated:,} {where} rows"
+    if report.language:
+        before = f"{report.language.agreement_before:.4f} before training"
+        rows = f"{report.language.tokens:,} {where} tokens, against {before}"
     if fidelity.agreement is not None and fidelity.agreement_interval:
         low, high = fidelity.agreement_interval
         return f"Agreement {fidelity.agreement:.4f} (95%: {low:.4f} to {high:.4f}) on {rows}."

@@ -17,7 +17,7 @@ from potstill import local, sources
 from potstill.errors import ApiError, JobFailed, PotstillError, Unreachable
 from potstill.packing import packed
 from potstill.resources import Artifact, Event, File, Job, Metric, Page, Problem, Status, Worker
-from potstill.sources import StrPath
+from potstill.sources import StrPath, Teachers
 from potstill.spec import Spec
 from potstill.validation import with_files
 
@@ -61,7 +61,7 @@ class Client:
 
     def distill(
         self,
-        teacher: StrPath,
+        teacher: Teachers,
         data: StrPath,
         *,
         eval_data: StrPath | None = None,
@@ -72,7 +72,8 @@ class Client:
         """Upload, submit and wait. Downloads the artifacts into `output`, if given.
 
         `teacher` is a file, a folder, a hub name such as `"timm/resnet18.a1_in1k"`, or the id of
-        an earlier job. `student` is a pretrained model to start from, as a folder or a hub name.
+        an earlier job. A list of those is an ensemble, and the method `mutual` takes None.
+        `student` is a pretrained model to start from, as a folder or a hub name.
         `spec` holds any other fields, such as `{"student": {"hidden": [16]}}`.
         Raises `JobFailed` unless the job succeeds.
         """
@@ -85,7 +86,7 @@ class Client:
 
     def start(
         self,
-        teacher: StrPath,
+        teacher: Teachers,
         data: StrPath,
         *,
         eval_data: StrPath | None = None,

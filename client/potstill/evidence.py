@@ -97,6 +97,48 @@ class Control(ReportPart):
     r2: float | None = None
 
 
+class Generation(ReportPart):
+    """One student of `born_again`. The last is the one that ships."""
+
+    number: int
+    fidelity: float
+    """To the first teacher."""
+    accuracy: float | None = None
+    r2: float | None = None
+
+
+class Objective(ReportPart):
+    """What the method lowers, in nats for each evaluated token."""
+
+    name: Literal["kl", "cross_entropy", "reverse_kl"]
+    before: float
+    after: float
+
+
+class Sample(ReportPart):
+    """What each model writes after a prompt, or puts in its gaps."""
+
+    prompt: str
+    teacher: str
+    student_before: str
+    student: str
+
+
+class Language(ReportPart):
+    """Of a language model. "Before" is the student as it started."""
+
+    tokens: int
+    """How many were evaluated."""
+    perplexity_before: float
+    agreement_before: float
+    objective: Objective
+    trained_tokens: int
+    """How many the student read in training, counting each epoch."""
+    trained_tokens_per_second: float
+    """Over labelling and training together."""
+    samples: list[Sample]
+
+
 class TrialRecord(ReportPart):
     number: int
     """The `trial` of its curves in the job's metrics."""

@@ -14,7 +14,7 @@ SMALL_IMAGE_MODEL = "timm/mobilenetv3_small_100.lamb_in1k"
 SMALL_TEXT_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 
 COMMIT_FILE = "commit"
-_DESCRIPTIONS = ["*.json", "*.txt", "*.model", "README.md"]
+_DESCRIPTIONS = ["*.json", "*.txt", "*.model", "*.jinja", "README.md"]
 _WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])
 _OTHER_RUNTIMES = ["coreml/*", "onnx/*", "openvino/*"]
 
@@ -32,7 +32,8 @@ class Snapshot:
 
 def allowed(spec: Spec) -> set[tuple[str, str | None]]:
     """The names and revisions that a runner may ask for while it works on `spec`."""
-    named = [spec.teacher, *([spec.student] if isinstance(spec.student, PretrainedStudent) else [])]
+    student = [spec.student] if isinstance(spec.student, PretrainedStudent) else []
+    named = [*spec.teachers().values(), *student]
     catalogue: set[tuple[str, str | None]] = {(SMALL_IMAGE_MODEL, None), (SMALL_TEXT_MODEL, None)}
     return catalogue | {(part.hub, part.revision) for part in named if part.hub}
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from potstill.errors import InputError
 from potstill.inputs import Input
-from potstill.spec import TaskName
+from potstill.spec import LANGUAGE_TASKS, TaskName
 
 MANIFEST = "student.json"
 MODEL = "student.onnx"
@@ -26,11 +26,15 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        if not ((folder / MANIFEST).is_file() and (folder / MODEL).is_file()):
-            message = f"This is not a student: it needs both {MANIFEST} and {MODEL}."
-            raise InputError("not_a_student", f"{message} Use a job's student.zip.")
+        missing = f"This is not a student: it needs both {MANIFEST} and {MODEL}."
+        incomplete = InputError("not_a_student", f"{missing} Use a job's student.zip.")
+        if not (folder / MANIFEST).is_file():
+            raise incomplete
         try:
-            return cls.model_validate_json((folder / MANIFEST).read_bytes())
+            manifest = cls.model_validate_json((folder / MANIFEST).read_bytes())
         except ValidationError as error:
             message = f"{MANIFEST} is damaged, or was written by a newer Potstill."
             raise InputError("not_a_student", message) from error
+        if manifest.task not in LANGUAGE_TASKS and not (folder / MODEL).is_file():
+            raise incomplete
+        return manifest

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from potstill.evidence import Control, Evidence, ReportPart, Search
+from potstill.evidence import Control, Evidence, Generation, Language, ReportPart, Search
 
 
 def _if_it_applies() -> Any:
@@ -39,7 +39,7 @@ class ModelFigures(ReportPart):
     parameters: int
     bytes: int
     latency_ms: float
-    """The median time for one row."""
+    """The median time for one row, or for a causal language model to generate one token."""
     rows_per_second: float | None = None
     """In batches, on one thread."""
     runtime: str
@@ -49,11 +49,15 @@ class ModelFigures(ReportPart):
     calibration_error: float | None = _if_it_applies()
     """The mean gap between confidence and accuracy, over 10 bins of confidence."""
     r2: float | None = _if_it_applies()
+    perplexity: float | None = _if_it_applies()
+    """Of a language model, on the evaluated tokens."""
+    tokens_per_second: float | None = _if_it_applies()
+    """For one row on one thread: generated, or read by a masked language model."""
 
 
 class Fidelity(ReportPart):
     agreement: float | None = _if_it_applies()
-    """The share of rows on which student and teacher choose the same class."""
+    """The share of rows on which student and teacher choose the same class, or the same token."""
     agreement_interval: tuple[float, float] | None = _if_it_applies()
     """Wilson's interval, at 95%."""
     kl: float | None = _if_it_applies()
@@ -87,6 +91,7 @@ class SoftLabels(ReportPart):
     precision: str
     device: str = "cpu"
     """Where the teacher ran."""
+    bytes_per_token: int | None = _if_it_applies()
 
 
 class Warning(ReportPart):
@@ -104,6 +109,8 @@ class Report(ReportPart):
     fidelity: Fidelity
     int8: Int8 | None = None
     control: Control | None = None
+    generations: list[Generation] | None = _if_it_applies()
+    language: Language | None = _if_it_applies()
     goal: Search | None = None
     soft_labels: SoftLabels
     seconds: dict[str, float]

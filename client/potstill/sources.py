@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,28 +24,44 @@ _MODEL_SUFFIXES = {
 }
 
 
+Teachers = StrPath | Sequence[StrPath] | None
+
+
 def plan(
     spec: Mapping[str, Any],
-    teacher: StrPath,
+    teacher: Teachers,
     data: StrPath,
     eval_data: StrPath | None,
     student: StrPath | None,
 ) -> tuple[dict[str, Any], dict[str, Path]]:
     """The spec's fields and the files to upload, both checked before any is sent."""
     fields, paths = dict(spec), {}
-    given = {"teacher": teacher, "transfer_set": data, "eval_set": eval_data, "student": student}
-    for role, source in given.items():
-        if source is None:
-            continue
+
+    def placed(role: str, source: StrPath, options: Any) -> Any:
         named = {"name": "pretrained"} if role == "student" else {}
         if Path(source).exists():
             paths[role] = Path(source)
-        elif role in ("teacher", "student") and (kind := _kind_of_name(source)):
+        elif not role.endswith("_set") and (kind := _kind_of_name(source)):
             named[kind] = str(source)
         else:
             raise InputError("no_such_file", f"{source} does not exist.")
-        if isinstance(part := fields.get(role) or {}, Mapping):
-            fields[role] = {**named, **part}
+        return {**named, **options} if isinstance(options := options or {}, Mapping) else options
+
+    if not isinstance(teacher, str | os.PathLike | None):
+        shared = dict(fields.get("teacher") or {})
+        options = shared.get("ensemble") or [{}] * len(teacher)
+        if len(options) != len(teacher):
+            message = f"There are {len(teacher)} teachers, and options for {len(options)}."
+            raise InputError("invalid_request", message, "teacher.ensemble")
+        members = [
+            placed(f"teacher.ensemble.{at}", source, options[at])
+            for at, source in enumerate(teacher)
+        ]
+        fields["teacher"], teacher = shared | {"ensemble": members}, None
+    given = {"teacher": teacher, "transfer_set": data, "eval_set": eval_data, "student": student}
+    for role, source in given.items():
+        if source is not None:
+            fields[role] = placed(role, source, fields.get(role))
     check_before_upload(fields, paths)
     return fields, paths
 

@@ -12,7 +12,7 @@ from potstill.errors import InputError, blame, needs_extra
 from potstill.limits import Limits
 from potstill.readers import archives
 from potstill.readers.formats import damaged, identify
-from potstill.spec import DataOptions
+from potstill.spec import LANGUAGE_TASKS, DataOptions
 from potstill.validation import explain
 
 with needs_extra("predict"):
@@ -39,6 +39,9 @@ class Student:
                 is_bundle = identify(source) == "zip"
                 folder = archives.unpack(source, Path(scratch), Limits()) if is_bundle else source
             self.manifest = Manifest.read(folder)
+            if self.manifest.task in LANGUAGE_TASKS:
+                message = "This is a language model. Unzip it, and load the folder with"
+                raise InputError("wrong_task", f"{message} `from_pretrained` of transformers.")
             self.manifest.preprocessing.load(folder)
             if int8 and not (folder / INT8).is_file():
                 raise InputError("no_such_file", f"This student has no {INT8}.")

@@ -22,11 +22,24 @@ def parse_spec(value: Mapping[str, Any]) -> Spec:
 
 def with_files(fields: Mapping[str, Any], file_ids: Mapping[str, str]) -> Spec:
     """The spec that has these `fields`, and these files in the fields that they are named by."""
-    parts = {}
+    filled = dict(fields)
     for role, file_id in file_ids.items():
-        part = fields.get(role) or {}
-        parts[role] = {**part, "file": file_id} if isinstance(part, Mapping) else part
-    return parse_spec({**fields, **parts})
+        filled = _with_file(filled, role.split("."), file_id)
+    return parse_spec(filled)
+
+
+def _with_file(part: Any, path: list[str], file_id: str) -> Any:
+    """A copy. A part of the wrong type is left for validation to name."""
+    if isinstance(part, list) and path and path[0].isdecimal():
+        return [
+            _with_file(each, path[1:], file_id) if str(at) == path[0] else each
+            for at, each in enumerate(part)
+        ]
+    if not isinstance(part, Mapping):
+        return part
+    if not path:
+        return {**part, "file": file_id}
+    return {**part, path[0]: _with_file(part.get(path[0]) or {}, path[1:], file_id)}
 
 
 def check_before_upload(fields: Mapping[str, Any], roles: Iterable[str]) -> None:

@@ -42,7 +42,7 @@ def about_capacity(report: Report, task: Task, material: Material, run: Run) -> 
             )
 
 
-def about_teacher(report: Report, teacher: Teacher, task: Task, exam: Exam) -> Iterator[Warning]:
+def about_teacher(report: Report, task: Task, exam: Exam) -> Iterator[Warning]:
     quality = report.teacher.accuracy if task.class_names else report.teacher.r2
     if quality is None and task.takes_labels:
         yield Warning(
@@ -56,7 +56,10 @@ def about_teacher(report: Report, teacher: Teacher, task: Task, exam: Exam) -> I
             message=f"The teacher scores {quality:.3f} on the labels, and a constant answer "
             f"{chance:.3f}. Check the rows' scaling and column order, and `teacher.labels`.",
         )
-    if teacher.licence and not _PERMISSIVE.match(teacher.licence.lower()):
+
+
+def about_licence(teacher: Teacher) -> Iterator[Warning]:
+    if teacher.licence and not all(map(_PERMISSIVE.match, teacher.licence.lower().split(", "))):
         yield Warning(
             code="teacher_licence",
             message=f"The teacher's licence, {teacher.licence}, may restrict distillation or the "
@@ -86,6 +89,10 @@ def about_exam(exam: Exam, transfer: DataSet, kind: InputKind) -> Iterator[Warni
             message=f"The figures rest on only {len(exam.indices)} rows. "
             "Give an `eval_set` of several hundred.",
         )
+    yield from about_eval_set(exam, transfer, kind)
+
+
+def about_eval_set(exam: Exam, transfer: DataSet, kind: InputKind) -> Iterator[Warning]:
     if exam.data is not transfer:
         shared = int(np.isin(exam.data.fingerprints, transfer.fingerprints).sum())
         if shared:
@@ -104,6 +111,8 @@ def about_exam(exam: Exam, transfer: DataSet, kind: InputKind) -> Iterator[Warni
 
 def about_gain(report: Report) -> Iterator[Warning]:
     teacher, student = report.teacher, report.student
+    if report.settings["student"]["name"] == "same":
+        return
     if student.parameters * _WORTHWHILE_FACTOR > teacher.parameters:
         yield Warning(
             code="student_not_much_smaller",

@@ -1,5 +1,7 @@
 """Reads a data set, as the teacher needs it, into rows on disk."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +10,7 @@ from potstill.errors import InputError
 from potstill.inputs import Input
 from potstill.inputs.pixels import is_image
 from potstill.readers import slices
-from potstill.readers.data_file import Array, DataFile
+from potstill.readers.data_file import Array, Chunk, DataFile
 from potstill.readers.formats import listed
 from potstill.readers.images import holds_images
 from potstill_engine.job import Job
@@ -35,16 +37,27 @@ class DataSet:
         return len(self.fingerprints)
 
 
-def read(job: Job, role: str, model_input: Input) -> DataSet:
-    scratch, order, options = job.subfolder(role), job.order, getattr(job.spec, role)
+@contextmanager
+def opened(job: Job, role: str) -> Iterator[DataFile]:
+    order, options = job.order, getattr(job.spec, role)
+    with job.reading(role) as path:
+        name = order.inputs[role].filename
+        yield DataFile(path, job.subfolder(role), options, order.limits, name, order.threads)
+
+
+def read(
+    job: Job,
+    role: str,
+    model_input: Input,
+    reader: Callable[[DataFile], Iterator[Chunk]] | None = None,
+) -> DataSet:
+    """`reader` takes the place of the input's own."""
+    scratch, options = job.subfolder(role), getattr(job.spec, role)
     rows = (TextRows if model_input.kind == "text" else Rows)(scratch / "rows")
     prints, labels = [], []
     names: list[str] = []
     unreadable: list[str] = []
-    with job.reading(role) as path:
-        file = DataFile(
-            path, scratch, options, order.limits, order.inputs[role].filename, order.threads
-        )
+    with opened(job, role) as file:
         if model_input.kind == "array" and is_image(model_input.shape) and holds_images(file):
             raise InputError(
                 "missing_preprocess",
@@ -52,7 +65,7 @@ def read(job: Job, role: str, model_input: Input) -> DataSet:
                 'pixels scaled. Set `teacher.preprocess`, such as {"scale": 255} for 0 to 1, with '
                 "`mean` and `std` if it was trained with them.",
             )
-        for chunk in model_input.read(file):
+        for chunk in (reader or model_input.read)(file):
             if options.label_folders and chunk.names is None:
                 message = "`label_folders` applies only to an archive of images."
                 raise InputError("inapplicable", message, "label_folders")

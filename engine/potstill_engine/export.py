@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import safetensors.torch
-import torch
 
 from potstill.errors import PotstillError
 from potstill.manifest import MANIFEST, MODEL, WEIGHTS, Manifest
@@ -17,6 +16,7 @@ from potstill.readers.data_file import Array
 from potstill.student import Student as ShippedStudent
 from potstill_engine.datasets import DataSet
 from potstill_engine.material import Material
+from potstill_engine.product import OnnxProduct
 from potstill_engine.rows import pieces
 from potstill_engine.search import Outcome
 from potstill_engine.tasks import Task
@@ -25,15 +25,19 @@ _PARQUET_VALUES = 1 << 21
 
 
 def write_student(
-    chosen: Outcome, provenance: dict[str, Any], folder: Path, sample: Array
+    chosen: Outcome[OnnxProduct],
+    task: Task,
+    provenance: dict[str, Any],
+    folder: Path,
+    sample: Array,
 ) -> ShippedStudent:
     """Write the student's files, load them as a user would, and check them on `sample`."""
     trial, exported = chosen.trial, chosen.product.exported
     manifest = Manifest(
-        task=trial.task.name,
+        task=task.name,
         architecture=exported.architecture,
         preprocessing=exported.input,
-        labels=trial.task.class_names,
+        labels=task.class_names,
         provenance=provenance | {"settings": trial.settings},
     )
     for name, content in {MODEL: exported.onnx, **exported.files}.items():
@@ -43,16 +47,18 @@ def write_student(
     safetensors.torch.save_file(weights, folder / WEIGHTS, {"format": "pt"})
 
     shipped = ShippedStudent(folder, threads=1)
-    with torch.no_grad():
-        trained = trial.student(trial.student.encode(sample)).numpy()
-    gap = np.abs(shipped.run(sample) - trained).max()
-    if not gap <= 1e-3 * max(np.abs(trained).max(), 1e-3):
-        message = f"The exported student differs from the trained one by {gap:.3g}."
-        raise PotstillError("export_mismatch", f"{message} This is a fault in Potstill.")
+    check_same(shipped.run(sample), chosen.product.student.run(sample))
     if chosen.record.int8 and chosen.product.int8:
         (folder / MODEL).write_bytes(chosen.product.int8)
         return ShippedStudent(folder, threads=1)
     return shipped
+
+
+def check_same(shipped: Array, trained: Array) -> None:
+    gap = np.abs(shipped - trained).max()
+    if not gap <= 1e-3 * max(np.abs(trained).max(), 1e-3):
+        message = f"The exported student differs from the trained one by {gap:.3g}."
+        raise PotstillError("export_mismatch", f"{message} This is a fault in Potstill.")
 
 
 def write_bundle(folder: Path) -> None:

@@ -1,13 +1,16 @@
 """What every stage of one job shares: its order, its folder, and the clock."""
 
+import copy
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from potstill import protocol
 from potstill.errors import blame
 from potstill.resources import Stage
+from potstill.spec import TeacherModel
 from potstill_engine.host import Host
 
 # Where each stage starts and ends on the progress bar.
@@ -25,6 +28,9 @@ class Job:
     def __init__(self, order: protocol.Order, host: Host) -> None:
         self.order = order
         self.spec = order.spec
+        self.teacher: TeacherModel = order.spec.teacher or TeacherModel()
+        """The options of the teacher. They are all empty if there is none."""
+        self._roles: dict[str, str] = {}
         self.host = host
         self.folder = Path(order.folder)
         self.micro_batches: int = 4**order.memory_level
@@ -36,14 +42,21 @@ class Job:
         self._portion = (0, 1)
         self._furthest = 0.0
 
-    def subfolder(self, *parts: str) -> Path:
-        folder = self.folder.joinpath(*parts)
+    def member(self, role: str, teacher: TeacherModel) -> Self:
+        """The job as one member of an ensemble sees it, with that member as its teacher."""
+        job = copy.copy(self)
+        job.teacher, job._roles = teacher, {"teacher": role}
+        return job
+
+    def subfolder(self, first: str, *parts: str) -> Path:
+        folder = self.folder.joinpath(self._roles.get(first, first), *parts)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     @contextmanager
     def reading(self, role: str, hub: str | None = None) -> Iterator[Path]:
         """The path of an input. Refusals raised inside name its file and its spec field."""
+        role = self._roles.get(role, role)
         file = self.order.inputs.get(role)
         with blame(role, file.filename if file else hub or role):
             yield self.folder / protocol.INPUTS / role

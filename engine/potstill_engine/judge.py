@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import sqrt
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -22,8 +23,17 @@ class Estimate:
     fidelity: float
     margin: float
 
+    @classmethod
+    def of(cls, fidelity: float, variance: float, rows: int) -> Self:
+        return cls(fidelity, _Z * sqrt(variance / rows))
 
-class Judge:
+
+class Judge(Protocol):
+    def estimate(self, indices: Array, student: Array) -> Estimate:
+        """From a learner's answers for the validation rows `indices`."""
+
+
+class RowJudge:
     """A hundred real rows cannot tell 99% from 97%. Synthetic rows help, but they are harder.
 
     So they count only through how the student does at each level of the teacher's certainty,
@@ -32,12 +42,13 @@ class Judge:
 
     def __init__(self, task: Task, material: Material) -> None:
         self._task = task
+        self._soft_labels = material.soft_labels
         self._first_synthetic = min([*material.synthetic_validation[:1], len(material.rows)])
         real = np.r_[material.split.validation, material.split.train[:_REFERENCE_ROWS]]
         self._real_certainty = task.certainty(material.soft_labels[real])
 
-    def estimate(self, indices: Array, student: Array, teacher: Array) -> Estimate:
-        """From the outputs for the validation rows `indices`, real and synthetic."""
+    def estimate(self, indices: Array, student: Array) -> Estimate:
+        teacher = self._soft_labels[indices]
         is_real = indices < self._first_synthetic
         errors = self._task.errors(student[is_real], teacher[is_real])
         error, variance, count = float(errors.mean()), float(errors.var()), len(errors)
@@ -53,4 +64,4 @@ class Judge:
         if certainty is not None:
             # Half a mistake, so that a few rows without one do not pass for certainty.
             variance = max(error, 0.5 / count) * (1 - min(error, 0.5))
-        return Estimate(float(1 - error), _Z * sqrt(variance / count))
+        return Estimate.of(float(1 - error), variance, count)

@@ -1,47 +1,33 @@
 """Runs the teacher once over each shard of rows, unless an earlier job already has."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 import torch
-from xxhash import xxh3_64_digest
 
-from potstill import protocol
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill_engine.job import Job
 from potstill_engine.precision import wants_bf16
 from potstill_engine.rows import fingerprints
+from potstill_engine.shards import Shards
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 
 Precision = Literal["fp32", "bf16"]
 
-# Raise this whenever the same teacher and rows would get different soft labels.
-_SHARD_FORMAT = 1
-_CHECKSUM_BYTES = 8
 # The error that bf16 may add, as a share of how much the answers differ between rows.
 _TOLERANCE = 0.05
 
 
 class Labeller:
-    """Shards are named by their rows' content, so a label cannot be paired with another row."""
-
     def __init__(self, job: Job, teacher: Teacher, task: Task, precision: Precision) -> None:
         self._job = job
         self._teacher = teacher
         self._task = task
-        self._folder = job.subfolder(protocol.SHARDS)
-        options = job.spec.teacher.model_dump(mode="json", exclude={"file", "job", "revision"})
-        described = teacher.input.model_dump(mode="json")
-        recipe = [_SHARD_FORMAT, options, teacher.commit, described, task.name, precision]
-        self._recipe = json.dumps(recipe, sort_keys=True).encode()
         self.precision = precision
-        self.rows = 0
-        self.cached_rows = 0
+        self.shards = Shards(job, teacher, task.name, precision)
 
     def label(self, role: str, rows: Array) -> Array:
         """The soft labels for one shard of rows that came from the data set `role`."""
@@ -68,22 +54,10 @@ class Labeller:
         return self._shard("transfer_set", ids, lambda: self._teacher.run_tokens(ids, bf16=bf16))
 
     def _shard(self, role: str, keys: Array, run: Callable[[], Array]) -> Array:
-        digest = hashlib.sha256(self._recipe + keys.tobytes()).hexdigest()
-        path = self._folder / digest
-        if not path.exists():
-            self._job.host.ask(protocol.WantShard(role=role, digest=digest))
-        self.rows += len(keys)
-        stored = path.read_bytes() if path.exists() else b""
-        if xxh3_64_digest(stored[_CHECKSUM_BYTES:]) == stored[:_CHECKSUM_BYTES]:
-            self.cached_rows += len(keys)
-            return (
-                np.frombuffer(stored, "<f4", offset=_CHECKSUM_BYTES).reshape(len(keys), -1).copy()
-            )
-        with self._job.reading("teacher"):
-            soft_labels = self._task.soft_labels(run()).astype("<f4")
-        path.write_bytes(xxh3_64_digest(content := soft_labels.tobytes()) + content)
-        self._job.host.tell(protocol.WroteShard(role=role, digest=digest))
-        return soft_labels
+        content = self.shards.get(
+            role, keys, lambda: self._task.soft_labels(run()).astype("<f4").tobytes()
+        )
+        return np.frombuffer(content, "<f4").reshape(len(keys), -1).copy()
 
 
 def choose_precision(

@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import time
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from math import inf, isfinite
 from typing import Any
@@ -51,10 +52,10 @@ class Loop:
         self._job = job
         self._trial = trial
         self._checkpoints = checkpoints
-        self._student = trial.student.to(job.order.device)
-        self._passes = Passes(self._student, job.micro_batches, bf16=trial.recipe.bf16)
+        self._learner = trial.learner.to(job.order.device)
+        self._passes = Passes(self._learner, job.micro_batches, bf16=trial.recipe.bf16)
         self._stepper = Stepper(job, trial, self._passes)
-        self._best = {name: t.clone() for name, t in self._student.state_dict().items()}
+        self._best = {name: t.clone() for name, t in self._learner.state().items()}
         self._progress = Progress(threads=job.order.threads if trial.recipe.parallel else 1)
 
     def run(self, *, seconds: float = inf, floor: float | None = None) -> Progress:
@@ -68,10 +69,10 @@ class Loop:
         if not isfinite(self._progress.best_loss):
             raise _diverged()
         self._progress.finished = True
-        best = {f"best/{name}": tensor for name, tensor in self._best.items()}
-        self._checkpoints.replace(self._trial.key, asdict(self._progress), best)
-        self._student.load_state_dict(self._best)
-        self._student.eval()
+        kept = {n: t for n, t in self._tensors().items() if n.startswith(("best/", "tallies/"))}
+        self._checkpoints.replace(self._trial.key, asdict(self._progress), kept)
+        _copy(self._best, into=self._learner.state())
+        self._learner.eval()
         return self._progress
 
     def _train(self, allowed: float, floor: float | None) -> None:
@@ -83,7 +84,7 @@ class Loop:
         every = max(affordable, int(wanted))
         started = time.monotonic() - progress.seconds
         allowed = max(allowed, 1e-9)
-        self._student.train()
+        self._learner.train()
         if recipe.starts_fitted and not progress.step:
             self._validate()
         while progress.step < recipe.steps and progress.seconds < allowed and not progress.gave_up:
@@ -104,33 +105,35 @@ class Loop:
     @torch.no_grad()
     def _validate(self) -> None:
         trial, progress = self._trial, self._progress
-        self._student.eval()
-        total, student, teacher = 0.0, [], []
-        for batch, rows in trial.source.validation(4 * trial.recipe.batch_size):
-            outputs = self._passes.outputs(batch.inputs)
+        self._learner.eval()
+        totals: defaultdict[str, float] = defaultdict(float)
+        answers = []
+        for given, rows in trial.source.validation(4 * trial.recipe.batch_size):
+            batch = self._learner.prepare(given)
+            figures, answered = self._learner.check(batch, *self._passes.outputs(batch.inputs))
             self._job.advance(progress.step / max(1, trial.recipe.steps))
-            total += float(trial.method.loss(outputs, batch)) * rows
-            student.append(outputs[:rows].cpu().numpy())
-            teacher.append(batch.soft_labels[:rows].cpu().numpy())
-        self._student.train()
-        loss = total / sum(map(len, student))
+            for name, figure in figures.items():
+                totals[f"validation_{name}"] += float(figure) * rows
+            answers.append(answered[:rows].cpu().numpy())
+        self._learner.train()
+        means = {name: total / sum(map(len, answers)) for name, total in totals.items()}
+        loss = means["validation_loss"]
         train_loss = self._stepper.recent_loss() if progress.step else loss
-        if not isfinite(loss + train_loss):
+        if not isfinite(sum(means.values()) + train_loss):
             self._back_off()
             return
-        answers = np.concatenate(student), np.concatenate(teacher)
-        estimate = trial.judge.estimate(trial.source.validation_rows, *answers)
+        estimate = trial.judge.estimate(trial.source.validation_rows, np.concatenate(answers))
         if loss <= progress.best_loss:
             progress.best_loss, progress.best_step = loss, progress.step
             progress.fidelity, progress.margin = estimate.fidelity, estimate.margin
-            _copy(self._student.state_dict(), into=self._best)
+            _copy(self._learner.state(), into=self._best)
         point = protocol.Measured(
             trial=trial.number,
             step=progress.step,
             epoch=progress.step * trial.recipe.batch_size / len(trial.source),
             values={
                 "train_loss": train_loss,
-                "validation_loss": loss,
+                **means,
                 "validation_fidelity": estimate.fidelity,
             },
         )
@@ -143,15 +146,16 @@ class Loop:
         progress.divergences += 1
         if progress.divergences == len(_BACK_OFF):
             raise _diverged()
-        self._student.load_state_dict(self._best)
+        _copy(self._best, into=self._learner.state())
         self._stepper = Stepper(self._job, self._trial, self._passes)
         progress.step = progress.best_step
         progress.curve = [point for point in progress.curve if point["step"] <= progress.step]
 
     def _tensors(self) -> dict[str, Tensor]:
         parts = {
-            "student": self._student.state_dict(),
+            "learner": self._learner.state(),
             "best": self._best,
+            "tallies": self._learner.tallies,
             "stepper": self._stepper.state(),
         }
         return {f"{part}/{name}": t for part, named in parts.items() for name, t in named.items()}

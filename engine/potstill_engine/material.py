@@ -12,8 +12,11 @@ from potstill_engine.labelling import Labeller
 from potstill_engine.rows import Rows, pieces
 from potstill_engine.seeds import stream
 from potstill_engine.split import Split
+from potstill_engine.tasks import Task
 
 _MAX_SYNTHETIC_VALIDATION_ROWS = 2048
+# Fewer than this choose a checkpoint by luck, so the last one is as good.
+_LEAST_VALIDATION_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -58,16 +61,17 @@ def prepare(
     labels: Array | None,
     split: Split,
     width: int,
+    wanted: int,
 ) -> Material:
-    """The second labeller has full precision, for the held-out rows."""
+    """The second labeller has full precision, for the held-out rows.
+
+    `wanted` is the number of synthetic rows.
+    """
     labeller, exact = labellers
     shard_rows = kind.shard_rows(data.rows)
     soft_labels = Rows(job.subfolder(data.role) / "soft_labels")
     for indices in pieces(np.arange(len(data)), shard_rows):
         soft_labels.append(np.full((len(indices), width), np.nan, np.float32))
-    wanted = job.spec.training.synthetic_rows
-    if wanted is None:
-        wanted = kind.synthetic_rows(job.spec.training.effort, data.rows, len(split.train))
     for_validation = min(
         wanted * len(split.validation) // len(split.train), _MAX_SYNTHETIC_VALIDATION_ROWS
     )
@@ -78,7 +82,7 @@ def prepare(
     for part, whose in parts:
         for indices in pieces(part, shard_rows):
             soft_labels[indices] = whose.label_real(data.role, data.rows[indices], indices)
-            job.advance(labeller.rows / total)
+            job.advance(labeller.shards.rows / total)
 
     def synthesise(part: str, sources: Array, count: int) -> Array:
         first = len(data.rows)
@@ -90,7 +94,7 @@ def prepare(
             answered = np.isfinite(answers).all(axis=1)
             data.rows.append(rows[answered])
             soft_labels.append(answers[answered])
-            job.advance(labeller.rows / total)
+            job.advance(labeller.shards.rows / total)
         return np.arange(first, len(data.rows))
 
     return Material(
@@ -101,3 +105,15 @@ def prepare(
         synthetic=synthesise("train", split.train, wanted),
         synthetic_validation=synthesise("validation", split.validation, for_validation),
     )
+
+
+def from_labels(job: Job, task: Task, rows: Rows, labels: Array, split: Split) -> Material:
+    """Only the labelled rows, with their labels in place of a teacher's answers."""
+    targets = Rows(job.subfolder("labels") / "targets")
+    for some in pieces(labels, 4096):
+        targets.append(task.as_outputs(some).astype(np.float32))
+    train, validation = (part[has_label(labels[part])] for part in (split.train, split.validation))
+    if len(validation) < _LEAST_VALIDATION_ROWS:
+        validation = train[:256]
+    none = train[:0]
+    return Material(rows, targets, None, Split(train, validation, none), none, none)

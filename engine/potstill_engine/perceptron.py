@@ -62,6 +62,12 @@ def stack(linears: Sequence[nn.Linear], activation: Activation) -> nn.Sequential
     return nn.Sequential(*layers[:-1])
 
 
+def hidden(layers: nn.Sequential, names: Sequence[str] = ()) -> dict[str, nn.Module]:
+    """Each activation, under the name of the linear layer before it."""
+    names = names or [f"layers.{at}" for at in range(0, len(layers), 2)]
+    return dict(zip(names, list(layers)[1::2], strict=False))
+
+
 def write(graph: Graph, layers: nn.Sequential, value: str) -> str:
     activations = dict(_ACTIVATIONS.values())
     for layer in layers:

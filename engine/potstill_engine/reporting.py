@@ -1,5 +1,6 @@
 """Puts the report together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,16 @@ from potstill.readers.data_file import Array
 from potstill.report import Int8, ModelFigures, Report, Rows, SoftLabels, TrainingRecord
 from potstill.student import Student as ShippedStudent
 from potstill_engine import cautions, evaluate
-from potstill_engine.evidence import groups, verdict
+from potstill_engine.datasets import DataSet
+from potstill_engine.evidence import groups
 from potstill_engine.job import Job
+from potstill_engine.loop import Progress
 from potstill_engine.material import Material
+from potstill_engine.product import OnnxProduct
 from potstill_engine.reading import Given
 from potstill_engine.rows import pieces
 from potstill_engine.search import Outcome, summary
+from potstill_engine.split import Split
 from potstill_engine.teachers import Teacher
 
 _LISTED_FILES = 1000
@@ -27,7 +32,7 @@ _SAMPLE_VALUES = 1 << 20
 class Result:
     given: Given
     material: Material
-    chosen: Outcome
+    chosen: Outcome[OnnxProduct]
     shipped: ShippedStudent
     answers: evaluate.Answers
     folder: Path
@@ -43,6 +48,16 @@ def provenance(job: Job, teacher: Teacher) -> dict[str, Any]:
     }
 
 
+def training(job: Job, progress: Progress) -> TrainingRecord:
+    return TrainingRecord(
+        steps=progress.step,
+        best_step=progress.best_step,
+        resumed_from_step=progress.resumed_from_step,
+        device=job.order.device,
+        threads=progress.threads,
+    )
+
+
 def report(job: Job, result: Result, soft_labels: SoftLabels, records: list[TrialRecord]) -> Report:
     """Also writes the 8-bit student, if it is worth having."""
     given, chosen, answers = result.given, result.chosen, result.answers
@@ -52,13 +67,7 @@ def report(job: Job, result: Result, soft_labels: SoftLabels, records: list[Tria
     report = Report(
         task=task.name,
         rows=_rows(result),
-        training=TrainingRecord(
-            steps=progress.step,
-            best_step=progress.best_step,
-            resumed_from_step=progress.resumed_from_step,
-            device=job.order.device,
-            threads=progress.threads,
-        ),
+        training=training(job, progress),
         teacher=ModelFigures(**_figures(given, run, answers.teacher) | size),
         student=ModelFigures(**_student_figures(result, result.shipped, MODEL, answers.student)),
         fidelity=task.fidelity(*answers),
@@ -81,13 +90,24 @@ def report(job: Job, result: Result, soft_labels: SoftLabels, records: list[Tria
         *cautions.about_goal(report),
         *cautions.about_capacity(report, task, result.material, result.shipped.run),
         *cautions.about_training(chosen.trial, progress),
-        *cautions.about_teacher(report, teacher, task, given.exam),
+        *cautions.about_teacher(report, task, given.exam),
+        *cautions.about_licence(teacher),
         *cautions.about_exam(given.exam, given.transfer, given.kind),
         *cautions.about_gain(report),
         *cautions.about_files(given.transfer, given.exam.data),
     ]
-    report.verdict = verdict.of(report)
     return report
+
+
+def on_rows(transfer: DataSet, parts: Split, exam: evaluate.Exam) -> Iterator[str]:
+    if exam.data is transfer:
+        yield (
+            "The figures come from rows held out of the transfer set. The student never saw them, "
+            "but the teacher may have trained on them; an `eval_set` avoids that."
+        )
+    used = len(parts.train) + len(parts.validation) + len(parts.held_out)
+    if used < len(transfer):
+        yield f"At this effort, {used:,} of the {len(transfer):,} rows were used."
 
 
 def _figures(given: Given, run: evaluate.Run, outputs: Array) -> dict[str, Any]:
@@ -111,7 +131,7 @@ def _int8(result: Result) -> Int8 | None:
     chosen, task = result.chosen, result.given.task
     content = chosen.product.int8
     if not chosen.record.int8:
-        content = chosen.product.int8_if_faithful(result.material, task.errors)
+        content = chosen.product.int8_if_faithful(task.errors)
     if content is None:
         return None
     (result.folder / INT8).write_bytes(content)
@@ -123,12 +143,13 @@ def _int8(result: Result) -> Int8 | None:
 
 def _rows(result: Result) -> Rows:
     transfer, parts, exam = result.given.transfer, result.given.parts, result.given.exam
+    source, taught = result.chosen.trial.source, result.chosen.candidate.method.taught
     unreadable = transfer.unreadable + ([] if exam.data is transfer else exam.data.unreadable)
     return Rows(
         transfer=len(transfer),
         trained=len(parts.train),
         validation=len(parts.validation),
-        labelled=result.chosen.trial.source.labelled_rows,
+        labelled=source.labelled_rows if taught else len(source),
         synthetic=len(result.material.synthetic),
         evaluated=len(exam.indices),
         evaluated_from="transfer_set" if exam.data is transfer else "eval_set",
@@ -140,14 +161,7 @@ def _rows(result: Result) -> Rows:
 def _notes(result: Result) -> list[str]:
     given = result.given
     notes = list(given.task.notes)
-    if given.exam.data is given.transfer:
-        notes.append(
-            "The figures come from rows held out of the transfer set. The student never saw them, "
-            "but the teacher may have trained on them; an `eval_set` avoids that."
-        )
-    used = len(given.parts.train) + len(given.parts.validation) + len(given.parts.held_out)
-    if used < len(given.transfer):
-        notes.append(f"At this effort, {used:,} of the {len(given.transfer):,} rows were used.")
+    notes += on_rows(given.transfer, given.parts, given.exam)
     if result.chosen.record.int8:
         notes.append(f"To be within `goal.max_bytes`, {MODEL} has 8-bit weights, as {INT8} does.")
     return notes

@@ -49,6 +49,16 @@ class Rows:
         return self._mapped
 
 
+class Repeated(Rows):
+    """Stands in for any number of rows, with a few."""
+
+    def __init__(self, few: Array) -> None:
+        self._few = few
+
+    def __getitem__(self, indices: Array) -> Array:
+        return self._few.take(indices, axis=0, mode="wrap")
+
+
 class Ragged:
     """Rows of different lengths, such as texts or their tokens."""
 

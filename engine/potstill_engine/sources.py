@@ -1,6 +1,7 @@
 """Where the training loop gets its batches."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -8,35 +9,48 @@ import torch
 
 from potstill.readers.data_file import Array
 from potstill_engine import devices
-from potstill_engine.material import Material
-from potstill_engine.methods import Batch
+from potstill_engine.learner import Batch
 from potstill_engine.rows import pieces
 from potstill_engine.seeds import stream
-from potstill_engine.students import Encoded, Student
+from potstill_engine.students import Encoded
 
 # Rows are sorted by length within this many batches: little padding, and still well mixed.
 _BATCHES_SORTED_TOGETHER = 64
 
 
-class CachedSource:
+@dataclass(frozen=True)
+class Labels:
+    """The user's own, for a method that mixes them in."""
+
+    values: Array
+    train: Array
+    validation: Array
+
+
+class Source:
     """Rows with the soft labels that the teacher gave them. A batch depends only on its step."""
 
     def __init__(
-        self, material: Material, student: Student, *, use_labels: bool, seed: int, device: str
+        self,
+        inputs: Encoded,
+        soft_labels: devices.Supply,
+        parts: tuple[Array, Array],
+        labels: Labels | None,
+        *,
+        seed: int,
+        device: str,
     ) -> None:
-        self._material = material
-        inputs, soft_labels = student.encoded(material.rows), material.soft_labels
+        """`parts` are the rows for training and for validation."""
+        train, self.validation_rows = parts
         self._device = device
+        self._seed = seed
         self._inputs = inputs.on(device)
-        self._soft_labels = Encoded(soft_labels, torch.from_numpy).on(device)
-        split = material.split
-        self._rows = _Shuffled(np.r_[split.train, material.synthetic], "order", seed, inputs)
-        labelled = material.labelled(split.train if use_labels else split.train[:0])
-        self._labelled = _Shuffled(labelled, "labelled order", seed, inputs)
-        self.validation_rows = np.r_[split.validation, material.synthetic_validation]
+        self._soft_labels = soft_labels
+        self._labels = labels or Labels(train[:0], train[:0], train[:0])
+        self._rows = _Shuffled(train, "order", seed, inputs)
+        self._labelled = _Shuffled(self._labels.train, "labelled order", seed, inputs)
         if (lengths := inputs.lengths(self.validation_rows)) is not None:
             self.validation_rows = self.validation_rows[np.argsort(lengths, kind="stable")]
-        self._checked_labelled = material.labelled(split.validation[: 256 * use_labels])
 
     def __len__(self) -> int:
         """Rows in an epoch."""
@@ -49,19 +63,22 @@ class CachedSource:
     def batch(self, step: int, size: int) -> Batch:
         # Labelled rows are drawn apart, so that a few among very many count in every step.
         labelled = self._labelled.draw(step, min(self.labelled_rows, ceil(size / 4)))
-        return self._gather(self._rows.draw(step, size), labelled)
+        return self._gather(self._rows.draw(step, size), labelled, (self._seed + 1 << 30) + step)
 
     def validation(self, size: int) -> Iterator[tuple[Batch, int]]:
         """Batches of rows that are never trained on, each with how many rows lead it unlabelled."""
         for indices in pieces(self.validation_rows, size):
-            yield self._gather(indices, self._checked_labelled[: size // 4]), len(indices)
+            yield (
+                self._gather(indices, self._labels.validation[: size // 4], int(indices[0])),
+                len(indices),
+            )
 
-    def _gather(self, indices: Array, labelled: Array) -> Batch:
-        material, labels = self._material, None
-        if len(labelled) and material.labels is not None:
+    def _gather(self, indices: Array, labelled: Array, seed: int) -> Batch:
+        labels = None
+        if len(labelled):
             indices = np.concatenate([indices, labelled])
-            labels = devices.send(torch.from_numpy(material.labels[labelled]), self._device)
-        return Batch(self._inputs(indices), self._soft_labels(indices), labels)
+            labels = devices.send(torch.from_numpy(self._labels.values[labelled]), self._device)
+        return Batch(self._inputs(indices), self._soft_labels(indices), labels, indices, seed)
 
 
 class _Shuffled:

@@ -8,9 +8,7 @@ from potstill.errors import InputError
 from potstill.readers.data_file import Array
 
 _MIN_DISTINCT_ROWS = 10
-# A share of the distinct rows, and the most that are worth giving up.
-_VALIDATION = (0.08, 2_000)
-_HELD_OUT = (0.15, 10_000)
+_SHARES = (0.08, 0.15)
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,10 @@ class Split:
     """Seen only by the report. Empty when there is an eval set."""
 
 
-def divide(fingerprints: Array, *, hold_out: bool) -> Split:
+def divide(
+    fingerprints: Array, *, hold_out: bool, most: tuple[int, int] = (2_000, 10_000)
+) -> Split:
+    """`most` are the validation and held-out rows that are worth giving up."""
     order = np.argsort(fingerprints, kind="stable")
     ordered = fingerprints[order]
     starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
@@ -35,7 +36,8 @@ def divide(fingerprints: Array, *, hold_out: bool) -> Split:
             "a thousand or more make a good student.",
         )
     validation, held_out = (
-        min(max(1, round(share * len(starts))), most) for share, most in (_VALIDATION, _HELD_OUT)
+        min(max(1, round(share * len(starts))), cap)
+        for share, cap in zip(_SHARES, most, strict=True)
     )
     first, second = starts[validation], starts[validation + held_out * hold_out]
     return Split(train=order[second:], validation=order[:first], held_out=order[first:second])

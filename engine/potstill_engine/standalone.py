@@ -8,7 +8,7 @@ from typing import Any
 
 from potstill import hub, protocol
 from potstill.report import Report
-from potstill.validation import parse_spec
+from potstill.validation import with_files
 from potstill_engine import pipeline
 from potstill_engine.host import Host
 
@@ -39,7 +39,6 @@ def distill(
     A second call with the same `folder` finds the first one's soft labels and checkpoint, so it
     must have the same teacher. `options` are those of an order, such as `device` and `threads`.
     """
-    fields = dict(spec or {})
     inputs = {}
     (folder / protocol.INPUTS).mkdir(parents=True, exist_ok=True)
     for stale in folder.glob(f"{protocol.OUTPUTS}/*"):
@@ -51,8 +50,8 @@ def distill(
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         inputs[role] = protocol.InputFile(filename=path.name, sha256=digest)
-        fields[role] = {**fields.get(role, {}), "file": path.name}
+    whole = with_files(spec or {}, {role: path.name for role, path in files.items()})
     order = protocol.Order(
-        job_id="standalone", spec=parse_spec(fields), inputs=inputs, folder=str(folder), **options
+        job_id="standalone", spec=whole, inputs=inputs, folder=str(folder), **options
     )
     return pipeline.distill(order, host or _Alone(folder)).report

@@ -1,10 +1,12 @@
 """One step of training: gradients, clipping, decay and the update. It never waits for a GPU."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from potstill_engine.job import Job
-from potstill_engine.methods import Batch
+from potstill_engine.learner import Batch
 from potstill_engine.optimiser import Optimiser
 from potstill_engine.passes import Passes
 from potstill_engine.trials import Trial
@@ -14,7 +16,7 @@ class Stepper:
     def __init__(self, job: Job, trial: Trial, passes: Passes) -> None:
         self._trial = trial
         self._passes = passes
-        parameters, device = trial.student.parameters(), job.order.device
+        parameters, device = trial.learner.parameters(), job.order.device
         self._optimiser = Optimiser(parameters, precondition=trial.recipe.precondition)
         self._losses = torch.zeros(2, device=device)  # Their sum, and how many there are.
 
@@ -29,7 +31,10 @@ class Stepper:
 
     def step(self, batch: Batch, number: int, rate: float) -> None:
         parameters, recipe = self._optimiser.parameters, self._trial.recipe
-        loss, gradients = self._passes.gradients(batch, self._trial.method.loss, parameters)
+        learner = self._trial.learner
+        batch = learner.prepare(batch)
+        loss_of = partial(learner.loss, batch)
+        loss, gradients = self._passes.gradients(batch.inputs, loss_of, parameters)
         if recipe.clip:
             length = torch.nn.utils.get_total_norm(gradients)
             torch._foreach_mul_(gradients, (recipe.clip / length).clamp(max=1))

@@ -5,24 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import potstill
-from potstill.spec import StudentSpec, Training
-from potstill_engine import students
+from potstill.spec import MethodSpec, Training
 from potstill_engine.judge import Judge
-from potstill_engine.methods import Method
+from potstill_engine.learner import Learner, Trainable
 from potstill_engine.recipe import Recipe
-from potstill_engine.seeds import seed_torch
-from potstill_engine.sources import CachedSource
-from potstill_engine.tasks import Task
+from potstill_engine.sources import Source
+
+# Raise this whenever a checkpoint's tensors get other names.
+_CHECKPOINT_FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Trial:
     number: int
-    task: Task
-    student: students.Student
-    method: Method
-    training: Training
-    source: CachedSource
+    learner: Learner[Any]
+    source: Source
     judge: Judge
     recipe: Recipe
     settings: dict[str, Any]
@@ -31,51 +28,22 @@ class Trial:
     @property
     def key(self) -> str:
         """Names its checkpoint, which is of no use to an engine that would choose otherwise."""
-        decided = repr((potstill.__version__, self.number, self.settings, self.recipe))
-        return hashlib.sha256(decided.encode()).hexdigest()[:16]
+        decided = potstill.__version__, _CHECKPOINT_FORMAT, self.number, self.settings, self.recipe
+        return hashlib.sha256(repr(decided).encode()).hexdigest()[:16]
 
 
-def build(brief: students.Brief, spec: StudentSpec, training: Training) -> students.Student:
-    seed_torch("initial weights", training.seed)
-    return students.build(spec, brief)
+def describe(student: Trainable, method: MethodSpec, **chosen: object) -> dict[str, Any]:
+    return {
+        "student": student.spec.model_dump(mode="json", exclude_none=True, exclude={"file"}),
+        "method": method.model_dump(mode="json", exclude_none=True) | chosen,
+    }
 
 
-def set_up(
-    brief: students.Brief,
-    number: int,
-    student: students.Student,
-    method: Method,
-    training: Training,
-) -> Trial:
-    job = brief.job
-    student.start(brief)
-    source = CachedSource(
-        brief.material,
-        student,
-        use_labels=method.uses_labels,
-        seed=training.seed,
-        device=job.order.device,
-    )
-    recipe = student.recipe(training.effort).overridden(training, len(source), job.order.device)
-    chosen = {
-        "epochs": training.epochs or round(recipe.steps * recipe.batch_size / len(source), 2),
+def schedule(training: Training, recipe: Recipe, rows: int) -> dict[str, Any]:
+    """`training`, with what the engine chose for an epoch of `rows` rows."""
+    return training.model_dump(mode="json", exclude_none=True) | {
+        "epochs": training.epochs or round(recipe.steps * recipe.batch_size / rows, 2),
         "batch_size": recipe.batch_size,
         "learning_rate": recipe.learning_rate,
         "precision": "bf16" if recipe.bf16 else "fp32",
-        "synthetic_rows": len(brief.material.synthetic),
-    }
-    judge = Judge(brief.task, brief.material)
-    pinned = {"hub": job.spec.teacher.hub, "revision": brief.teacher.commit}
-    settings = {
-        **({"teacher": pinned} if brief.teacher.commit else {}),
-        **describe(student, method),
-        "training": training.model_dump(mode="json", exclude_none=True) | chosen,
-    }
-    return Trial(number, brief.task, student, method, training, source, judge, recipe, settings)
-
-
-def describe(student: students.Student, method: Method) -> dict[str, Any]:
-    return {
-        "student": student.spec.model_dump(mode="json", exclude_none=True, exclude={"file"}),
-        "method": method.spec.model_dump(mode="json"),
     }

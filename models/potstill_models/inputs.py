@@ -15,8 +15,9 @@ BUNDLE = "student.zip"
 def resolve(session: Session, project_id: str, spec: Spec) -> list[InputRow]:
     """Look up what the spec names. The shared locks hold off a delete until the job is saved."""
     rows = [_upload(session, project_id, role, name) for role, name in spec.uploads().items()]
-    if spec.teacher.job:
-        rows.append(_earlier_student(session, project_id, spec.teacher.job))
+    for role, teacher in spec.teachers().items():
+        if teacher.job:
+            rows.append(_earlier_student(session, project_id, role, teacher.job))
     return rows
 
 
@@ -45,15 +46,15 @@ def _upload(session: Session, project_id: str, role: str, file_id: str) -> Input
     )
 
 
-def _earlier_student(session: Session, project_id: str, job_id: str) -> InputRow:
+def _earlier_student(session: Session, project_id: str, role: str, job_id: str) -> InputRow:
     job = session.get(JobRow, job_id, with_for_update={"read": True})
     if job is None or job.project_id != project_id:
-        raise Invalid("unknown_job", f"There is no job {job_id!r}.", "teacher.job")
+        raise Invalid("unknown_job", f"There is no job {job_id!r}.", f"{role}.job")
     bundle = session.get(ArtifactRow, {"job_id": job_id, "name": BUNDLE})
     if bundle is None:
-        raise Invalid("no_student", f"{job_id} is {job.status}: it has no student.", "teacher.job")
+        raise Invalid("no_student", f"{job_id} is {job.status}: it has no student.", f"{role}.job")
     return InputRow(
-        role="teacher",
+        role=role,
         source_id=job_id,
         object_key=bundle.object_key,
         filename=BUNDLE,

@@ -7,6 +7,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
+from potstill.validation import parse_spec
 from potstill_models.tables import FileRow, InputRow, JobRow, LabelCacheRow, now
 
 _DATA_SETS = ("transfer_set", "eval_set")
@@ -20,15 +21,16 @@ def register(session: Session, job: JobRow, inputs: Iterable[InputRow]) -> dict[
     the commit into the name of each shard.
     """
     hashes = {row.role: row.sha256 for row in inputs}
-    teacher = hashes.get("teacher") or f"hub:{job.spec['teacher']['hub']}"
+    named = parse_spec(job.spec).teachers().items()
+    teachers = [hashes.get(role) or f"hub:{teacher.hub}" for role, teacher in named]
     data_sets = {role: hashes[role] for role in _DATA_SETS if role in hashes}
     project_id = job.project_id
     insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert
     prefixes, rows = {}, set()
     for role, data in data_sets.items():
-        pair = hashlib.sha256(f"{teacher}{data}".encode()).hexdigest()
+        pair = hashlib.sha256("".join([*teachers, data]).encode()).hexdigest()
         prefixes[role] = f"{project_id}/labels/{pair}"
-        rows |= {(teacher, prefixes[role]), (data, prefixes[role])}
+        rows |= {(source, prefixes[role]) for source in (*teachers, data)}
     for source, prefix in sorted(rows):  # In one order, so that two claims cannot deadlock.
         session.execute(
             insert(LabelCacheRow)

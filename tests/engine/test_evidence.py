@@ -12,8 +12,8 @@ from scipy.stats import entropy
 from sklearn.metrics import confusion_matrix
 
 from potstill import Student
-from potstill_engine import control, trials
 from potstill_engine.evidence import classes
+from potstill_engine.loop import Loop
 from tests.support import images, models, text
 
 TEACHER = models.mlp((models.WIDTH, 256, models.CLASSES))
@@ -114,13 +114,13 @@ def test_the_eight_bit_student_has_its_own_figures(tmp_path):
 
 
 def test_the_control_starts_from_the_same_weights_and_sees_only_labels(tmp_path, monkeypatch):
-    starts, set_up = [], trials.set_up
+    starts, train = [], Loop.run
 
-    def noting(brief, number, student, *rest):
-        starts.append([parameter.tolist() for parameter in student.parameters()])
-        return set_up(brief, number, student, *rest)
+    def noting(loop, **limits):
+        starts.append([parameter.tolist() for parameter in loop._learner.parameters()])
+        return train(loop, **limits)
 
-    monkeypatch.setattr(control.trials, "set_up", noting)
+    monkeypatch.setattr(Loop, "run", noting)
     # Labels that contradict the teacher show whose answers each student learnt.
     labels = np.where(np.arange(600) < 200, (models.outputs(TEACHER, DATA).argmax(1) + 1) % 3, -1)
     eval_data = {"x": UNSEEN, "y": (THEIRS.argmax(1) + 1) % 3}

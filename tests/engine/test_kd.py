@@ -8,7 +8,8 @@ import torch
 from scipy.special import log_softmax, softmax
 
 from potstill.spec import KdMethod
-from potstill_engine.methods import Batch, Setting
+from potstill_engine.learner import Batch
+from potstill_engine.methods import Setting
 from potstill_engine.methods.kd import Kd, soft_loss
 from tests.support import models
 
@@ -32,7 +33,7 @@ def soft(temperature, student=STUDENT, teacher=TEACHER):
 
 
 def kd(labels, **options):
-    setting = Setting(SimpleNamespace(class_names=list("abcde")), labels is not None, 2.0)
+    setting = Setting(SimpleNamespace(class_names=list("abcde")), labels is not None, 2.0, None)
     method = Kd(KdMethod(**options), setting)
     targets = None if labels is None else torch.tensor(labels, dtype=torch.float32)
     batch = Batch(torch.empty(0), torch.tensor(TEACHER), targets)

@@ -174,20 +174,3 @@ def test_synthetic_texts_are_spans_with_some_words_changed():
     assert all(
         len({words.index(w) - at for at, w in enumerate(s) if w in words}) <= 1 for s in made
     )
-
-
-def test_smaller_pieces_give_the_same_gradients():
-    from potstill_engine.methods import Batch
-    from potstill_engine.passes import Passes
-
-    torch.manual_seed(0)
-    student, batch = torch.nn.Linear(5, 3), Batch(torch.randn(10, 5), torch.randn(10, 3))
-
-    def loss(outputs, batch):  # Not a sum over rows, which adding up the pieces would get wrong.
-        return (outputs - batch.soft_labels).norm() + outputs[-3:].sum()
-
-    whole, cut = (
-        Passes(student, pieces, bf16=False).gradients(batch, loss, list(student.parameters()))
-        for pieces in (1, 4)
-    )
-    torch.testing.assert_close(cut, whole)

@@ -121,7 +121,7 @@ def test_settings_that_could_load_code_or_other_files_are_dropped(tmp_path, data
         ({"num_hidden_layers": 1}, "missing_weights"),
         ({"id2label": {"0": "a", "1": "b"}, "label2id": {}}, "missing_weights"),
         ({"problem_type": "multi_label_classification"}, "multi_label_teacher"),
-        ({"architectures": ["BertForMaskedLM"]}, "unsupported_teacher"),
+        ({"architectures": ["BertForQuestionAnswering"]}, "unsupported_teacher"),
     ],
 )
 def test_a_config_that_does_not_fit_is_refused(tmp_path, data, folder, changes, code):

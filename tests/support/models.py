@@ -149,6 +149,8 @@ def distill(
     files = {"transfer_set": save(folder, "data", rows() if data is None else data)}
     if isinstance(model, str):
         spec["teacher"] = {"hub": model}
+    elif isinstance(model, list):  # An ensemble, or with none of them no teacher at all.
+        files |= {f"teacher.ensemble.{n}": save(folder, "model", m) for n, m in enumerate(model)}
     else:
         files["teacher"] = save(folder, "model", onnx_model() if model is None else model)
     if student_file:

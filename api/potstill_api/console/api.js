@@ -84,7 +84,10 @@ export function upload(file, onProgress) {
 }
 
 /** What to call a teacher or data set of a spec. A file that was deleted goes by its id. */
-export function nameOf({ file, hub, job }) {
+export function nameOf(part) {
+  if (!part) return "Peers";
+  const { file, hub, job, ensemble } = part;
+  if (ensemble) return `${ensemble.length} teachers`;
   if (!file) return hub ?? job;
   if (!filenames.has(file)) {
     const found = get(`files/${encodeURIComponent(file)}`);

@@ -12,6 +12,7 @@ from potstill_cli import options, parts
 
 if TYPE_CHECKING:
     from potstill.client import Client
+    from potstill.sources import Teachers
 
 
 def _assignments(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
@@ -52,8 +53,10 @@ def _classes(_: click.Context, __: click.Parameter, text: str | None) -> list[in
 @click.option("--architecture", help="What a state dict is: mlp, timm:NAME or torchvision:NAME.")
 @click.option("--activation", help="The activation of an mlp teacher, such as relu.")
 @click.option("--classes", callback=_classes, help="The indices or names to keep, such as 0,217.")
-@click.option("--task", help="classification, regression or embedding.")
-@click.option("--student", help="mlp, cnn, text_cnn, static, shallow or pretrained.")
+@click.option("--with", "members", multiple=True, help="Another teacher, for an ensemble.")
+@click.option("--task", help="classification, regression, embedding, masked_lm or causal_lm.")
+@click.option("--method", help="Such as kd, fitnets, born_again, mutual or sequence.")
+@click.option("--student", help="mlp, cnn, text_cnn, static, shallow, same or pretrained.")
 @click.option("--pretrained", help="A folder or hub name for the student to start from.")
 @click.option("--hidden", callback=_widths, help="The student's hidden widths, such as 128,128.")
 @click.option("--min-fidelity", type=float, help="Find the smallest student that reaches this.")
@@ -75,6 +78,7 @@ def distill(
     data: Path,
     output: Path,
     eval_data: Path | None,
+    members: Sequence[str],
     others: dict[str, Any],
     url: str | None,
     as_json: bool,
@@ -82,7 +86,7 @@ def distill(
 ) -> None:
     """Train a student from TEACHER on the rows in DATA, and download it.
 
-    TEACHER is a file, a folder, a hub name or an earlier job's id.
+    TEACHER is a file, a folder, a hub name or an earlier job's id. For the method mutual it is -.
 
     With no service named or running, one runs for the duration. Ctrl-C cancels the job.
     """
@@ -102,6 +106,7 @@ def distill(
         "transfer_set.label": chosen["label"],
         "eval_set.label": chosen["eval_label"],
         "task": chosen["task"],
+        "method.name": chosen["method"],
         "student.name": chosen["student"],
         "goal.min_fidelity": chosen["min_fidelity"],
         "student.hidden": chosen["hidden"],
@@ -110,14 +115,15 @@ def distill(
         "device": chosen["device"],
     }
     spec = _nested({path: value for path, value in fields.items() if value is not None} | others)
-    sources.plan(spec, teacher, data, eval_data, chosen["pretrained"])
+    teachers = None if teacher == "-" else [teacher, *members] if members else teacher
+    sources.plan(spec, teachers, data, eval_data, chosen["pretrained"])
     nearest = next(folder for folder in (output, *output.absolute().parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise click.BadParameter(f"cannot write to {nearest}", param_hint="--output")
     with parts.connected(url) as client:
         run(
             client,
-            teacher,
+            teachers,
             data,
             eval_data,
             spec,
@@ -129,7 +135,7 @@ def distill(
 
 def run(
     client: Client,
-    teacher: Path | str,
+    teacher: Teachers,
     data: Path,
     eval_data: Path | None,
     spec: dict[str, Any],

@@ -19,16 +19,16 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 def read(file: DataFile) -> Table:
     # A writer may leave out a missing value's key, so any line can be the first to name a column.
     keys: dict[str, Any] = {}
-    for _, record in _records(file):
+    for _, record in records(file):
         keys.update(record)
         if len(keys) > _MAX_KEYS:
             raise InputError("over_limit", f"The lines have over {_MAX_KEYS:,} different keys.")
     names = list(keys)
 
     def blocks(positions: list[int]) -> Iterator[Block]:
-        records, first_row = _records(file), 0
+        remaining, first_row = records(file), 0
         size = max(1, min(_MAX_BLOCK_ROWS, BLOCK_CELLS // len(names)))
-        while part := list(islice(records, size)):
+        while part := list(islice(remaining, size)):
             yield Block(
                 [[cell_text(record.get(names[at])) for _, record in part] for at in positions],
                 first_row,
@@ -39,7 +39,7 @@ def read(file: DataFile) -> Table:
     return Table(names, blocks)
 
 
-def _records(file: DataFile) -> Iterator[tuple[int, dict[str, Any]]]:
+def records(file: DataFile) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, text in enumerate(lines.read(file), 1):
         if text.isspace():
             continue

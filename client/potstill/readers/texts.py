@@ -12,17 +12,17 @@ from potstill.readers.formats import listed
 from potstill.readers.numbers import number
 from potstill.readers.table import Table, as_text, labels, matches
 
-_USUAL_NAMES = ("text", "sentence", "review", "comment", "content", "message", "tweet", "document")
+USUAL_NAMES = ("text", "sentence", "review", "comment", "content", "message", "tweet", "document")
 _CHUNK_ROWS = 4096
 
 
 def read(file: DataFile) -> Iterator[Chunk]:
     """Rows are an object array of `str`, with one column, or two for pairs."""
     file = wrappers.unwrap(file)
-    return _from_lines(file) if _is_lines(file) else _from_table(file)
+    return _from_lines(file) if is_lines(file) else _from_table(file)
 
 
-def _is_lines(file: DataFile) -> bool:
+def is_lines(file: DataFile) -> bool:
     if tables.format_of(file) != "text" or file.options.input or file.options.label:
         return False
     suffix, first = lines.suffix(file), lines.first(file)
@@ -30,7 +30,7 @@ def _is_lines(file: DataFile) -> bool:
         return False
     # Spreadsheets save tab-separated tables as .txt, where a comma is only text.
     cells = first.split("\t") if suffix == ".txt" else first.replace("\t", ",").split(",")
-    is_header = any(matches(_USUAL_NAMES, [cell.strip('"') for cell in cells]))
+    is_header = any(matches(USUAL_NAMES, [cell.strip('"') for cell in cells]))
     return not is_header or (suffix == ".txt" and len(cells) == 1)
 
 
@@ -45,7 +45,7 @@ def _from_lines(file: DataFile) -> Iterator[Chunk]:
 def _from_table(file: DataFile) -> Iterator[Chunk]:
     given, label = file.options.input, file.options.label
     names = [given] if isinstance(given, str) else list(given or ())
-    table = tables.read(file, [*(names or _USUAL_NAMES), *filter(None, [label])])
+    table = tables.read(file, [*(names or USUAL_NAMES), *filter(None, [label])])
     positions = table.find(names, "input") if names else [_text_column(table, label)]
     for block in table.blocks(positions + table.find([label] if label else [], "label")):
         rows = np.empty((len(block), len(positions)), object)
@@ -59,7 +59,7 @@ def _from_table(file: DataFile) -> Iterator[Chunk]:
 
 def _text_column(table: Table, label: str | None) -> int:
     others = table.data_columns(label)
-    usual = [at for found in matches(_USUAL_NAMES, table.names) for at in found if at in others]
+    usual = [at for found in matches(USUAL_NAMES, table.names) for at in found if at in others]
     if not usual and others:
         sample = next(table.blocks(others)).columns
         usual = [

@@ -44,7 +44,7 @@ def _groups(
         )
         groups.append(
             Group(
-                name=_plain(names[group]),
+                name=plain(names[group]),
                 rows=counts[group],
                 fidelity=1 - errors[group],
                 teacher_accuracy=theirs,
@@ -63,22 +63,22 @@ def _disagreements(exam: Exam, answers: Answers, task: Task, kind: InputKind) ->
         text, thumbnail = kind.show(exam.data.rows[index][0])
         label = None
         if exam.labels is not None and has_label(exam.labels[index])[0]:
-            label = _plain(task.describe_label(exam.labels[index[0]]))
+            label = plain(task.describe_label(exam.labels[index[0]]))
         ours, theirs = task.describe(answers.student[at], answers.teacher[at])
         found.append(
             Disagreement(
                 row=index[0],
-                shown=_plain(exam.data.names[index[0]] if exam.data.names else text),
+                shown=plain(exam.data.names[index[0]] if exam.data.names else text),
                 thumbnail=thumbnail,
-                teacher=_plain(theirs),
-                student=_plain(ours),
+                teacher=plain(theirs),
+                student=plain(ours),
                 label=label,
             )
         )
     return found
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Short, and without the control characters that a database or a terminal would trip on."""
     short = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
     return "".join(letter if letter.isprintable() else " " for letter in short)

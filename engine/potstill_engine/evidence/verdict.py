@@ -6,6 +6,10 @@ from potstill.report import Report
 def of(report: Report) -> str:
     fidelity, teacher, student = report.fidelity, report.teacher, report.student
     rows = f"{report.rows.evaluated:,} unseen rows"
+    if report.language:
+        rows = f"{report.language.tokens:,} unseen tokens"
+    if report.settings["method"]["name"] == "mutual":
+        return _of_peers(report, rows)
     if fidelity.agreement_interval:
         low, high = fidelity.agreement_interval
         likeness = (
@@ -19,9 +23,19 @@ def of(report: Report) -> str:
     opening = "The student"
     if report.goal and report.goal.met is not None:
         opening = f"The goal is {'met' if report.goal.met else 'not met'}: the student"
+    return f"{opening} {likeness}, and is {size} and {speed}{_caution(report)}."
+
+
+def _of_peers(report: Report, rows: str) -> str:
+    accuracy = report.student.accuracy
+    right = "" if accuracy is None else f"has accuracy {accuracy:.1%} and "
+    likeness = f"agrees with all the peers together on {report.fidelity.value:.1%} of {rows}"
+    return f"The student {right}{likeness}{_caution(report)}."
+
+
+def _caution(report: Report) -> str:
     count = len(report.warnings)
-    caution = f", with {count} warning{'s' * (count > 1)} to read before shipping" if count else ""
-    return f"{opening} {likeness}, and is {size} and {speed}{caution}."
+    return f", with {count} warning{'s' * (count > 1)} to read before shipping" if count else ""
 
 
 def _ratio(teacher: float, student: float, better: str, worse: str) -> str:

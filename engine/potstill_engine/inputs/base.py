@@ -29,10 +29,9 @@ class InputKind(ABC):
     def __init__(self, teacher: Teacher) -> None:
         self.teacher = teacher
 
-    def choose_student(self, job: Job, task: Task) -> StudentSpec:
-        """The user's or the default, on which the number of rows worth labelling depends."""
-        self.student = job.spec.student or self.default_student
-        return self.student
+    def choose_student(self, job: Job, task: Task, named: StudentSpec | None) -> None:
+        """The one `named` or the default, on which the number of rows worth labelling depends."""
+        self.student = named or self.default_student
 
     @property
     def families(self) -> list[StudentSpec]:

@@ -55,13 +55,13 @@ class ImageKind(InputKind):
         self._stored_channels_last = as_bytes or channels_last
         self._pixels, self._large = height * width, min(height, width) >= _LARGE_SIDE
 
-    def choose_student(self, job: Job, task: Task) -> StudentSpec:
+    def choose_student(self, job: Job, task: Task, named: StudentSpec | None) -> None:
         self._classes = task.width
         size = _CATALOGUE_PARAMETERS[0] + _CATALOGUE_PARAMETERS[1] * task.width
         self._suits_catalogue = job.order.hub and self._large
         if self._suits_catalogue and self.teacher.parameters >= 4 * size:
             self.default_student = PretrainedStudent()
-        return super().choose_student(job, task)
+        super().choose_student(job, task, named)
 
     @property
     def families(self) -> list[StudentSpec]:

@@ -44,9 +44,9 @@ class TableKind(InputKind):
         votes = any(ensemble.votes for ensemble in self._ensembles)
         self.default_temperature = _VOTES_TEMPERATURE if votes else 1.0
 
-    def choose_student(self, job: Job, task: Task) -> StudentSpec:
+    def choose_student(self, job: Job, task: Task, named: StudentSpec | None) -> None:
         self._outputs = task.width
-        return super().choose_student(job, task)
+        super().choose_student(job, task, named)
 
     def show(self, row: Array) -> tuple[str, str | None]:
         source = self.teacher.input

@@ -37,7 +37,7 @@ class TextKind(InputKind):
     students = ("text_cnn", "static", "shallow", "pretrained")
     sketch_has_units = False
 
-    def choose_student(self, job: Job, task: Task) -> StudentSpec:
+    def choose_student(self, job: Job, task: Task, named: StudentSpec | None) -> None:
         pairs = isinstance(self.teacher.input, TextInput) and self.teacher.input.texts == 2
         if task.name == "embedding":
             self.default_student = StaticStudent()
@@ -47,7 +47,7 @@ class TextKind(InputKind):
         self._families: list[StudentSpec] = [StaticStudent()]
         if task.name != "embedding":
             self._families = [TextCnnStudent(), *[PretrainedStudent()] * job.order.hub]
-        return super().choose_student(job, task)
+        super().choose_student(job, task, named)
 
     @property
     def families(self) -> list[StudentSpec]:
@@ -76,7 +76,7 @@ class TextKind(InputKind):
         return self._shard_rows
 
     def synthetic_rows(self, effort: Effort, rows: Rows, training_rows: int) -> int:
-        light = self.student.name in ("text_cnn", "static")
+        light = self.student.name in ("text_cnn", "static", "same")
         share = (_SYNTHETIC_SHARE if light else _TRANSFORMER_SHARE)[effort]
         budget = _MAX_WORK[effort]
         if effort == "quick":  # Real rows come first.

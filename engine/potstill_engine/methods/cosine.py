@@ -5,7 +5,8 @@ from torch.nn import functional
 
 from potstill.errors import InputError
 from potstill.spec import CosineMethod
-from potstill_engine.methods.base import Batch, Method, Setting
+from potstill_engine.learner import Batch
+from potstill_engine.methods.base import Method, Setting
 
 _LENGTH_WEIGHT = 0.1
 

@@ -5,7 +5,8 @@ from torch.nn import functional
 
 from potstill.errors import InputError
 from potstill.spec import KdMethod
-from potstill_engine.methods.base import Batch, Method, Setting
+from potstill_engine.learner import Batch
+from potstill_engine.methods.base import Method, Setting
 
 _ALPHA_WITH_LABELS = 0.9
 

@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from potstill.spec import LogitsMethod
-from potstill_engine.methods.base import Batch, Method, Setting
+from potstill_engine.learner import Batch
+from potstill_engine.methods.base import Method, Setting
 
 
 class Logits(Method):

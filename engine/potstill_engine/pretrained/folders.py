@@ -51,6 +51,11 @@ class Folder:
     def holds_image_model(self) -> bool:
         return bool(self.json(CONFIG).keys() & {"architecture", "num_channels"})
 
+    def architecture(self) -> str:
+        """The name of the class that saved the model."""
+        names = self.json(CONFIG).get("architectures")
+        return str(names[0]) if isinstance(names, list) and names else ""
+
     def inside(self, name: str) -> Folder:
         return Folder(self.path / (archives.entry_path(name) or ""))
 

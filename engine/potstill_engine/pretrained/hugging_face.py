@@ -4,7 +4,9 @@
 So only plain values of the settings that a known model type declares are passed on.
 """
 
-from collections.abc import Collection, Mapping
+import copy
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -28,9 +30,32 @@ TEXT_TYPES = (
     "xlm-roberta",
 )
 IMAGE_TYPES = ("convnext", "convnextv2", "deit", "mobilenet_v2", "regnet", "resnet", "swin", "vit")
+CAUSAL_TYPES = (
+    "gpt2",
+    "gpt_neox",
+    "llama",
+    "mistral",
+    "olmo2",
+    "phi3",
+    "qwen2",
+    "qwen3",
+    "smollm3",
+)
 
+_LAYER = re.compile(r"(?:(?<=\blayer\.)|(?<=\blayers\.)|(?<=\bh\.))\d+")
 # Settings that older files hold under names which the config classes still translate.
-_EARLIER_NAMES = {"global_attn_every_n_layers", "global_rope_theta", "local_rope_theta"}
+_EARLIER_NAMES = {
+    "global_attn_every_n_layers",
+    "global_rope_theta",
+    "local_rope_theta",
+    "partial_rotary_factor",
+    "rope_scaling",
+    "rope_theta",
+    "rotary_emb_base",
+    "rotary_pct",
+}
+# Masks and frequencies that older files hold, and that models now work out themselves.
+_DERIVED = (".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq")
 _NOT_ABOUT_THE_MODEL = {"architectures", "dtype", "model_type", "return_dict"}
 
 transformers.logging.set_verbosity_error()
@@ -56,12 +81,6 @@ def read_config(folder: Folder, types: Collection[str]) -> Any:
     }
     with refusing(f"read {CONFIG}"):
         return config_class(**settings)
-
-
-def architecture(folder: Folder) -> str:
-    """The name of the class that saved the model."""
-    names = folder.json(CONFIG).get("architectures")
-    return str(names[0]) if isinstance(names, list) and names else ""
 
 
 def build(
@@ -94,7 +113,11 @@ def build(
         for name in missing
         if (whole or name.startswith(body)) and not (optional_pooler and "pooler." in name)
     ]
-    needed += sorted(name for name in found["unexpected_keys"] if whole and ".layer." in name)
+    needed += sorted(
+        name
+        for name in found["unexpected_keys"]
+        if whole and _LAYER.search(name) and not name.endswith(_DERIVED)
+    )
     if needed:
         raise InputError(
             "missing_weights",
@@ -102,6 +125,23 @@ def build(
             f"another shape, such as {needed[0]}. Save the whole model with `save_pretrained`.",
         )
     return model.eval()
+
+
+def with_layers(transformer: Any, kept: Sequence[int], settings: dict[str, Any]) -> Any:
+    """A copy with only these layers. Weights that `settings` give another shape start fresh."""
+    config = copy.deepcopy(transformer.config)
+    config.num_hidden_layers = len(kept)
+    for name in ("layer_types", "no_rope_layers"):
+        if each := getattr(config, name, None):
+            setattr(config, name, [each[number] for number in kept])
+    config.update(settings)
+    model, theirs = type(transformer)(config), transformer.state_dict()
+    with torch.no_grad():
+        for name, tensor in model.state_dict().items():
+            source = theirs.get(_LAYER.sub(lambda n: str(kept[int(n[0])]), name, count=1))
+            if source is not None and source.shape == tensor.shape:
+                tensor.copy_(source)
+    return model
 
 
 def class_names(config: Any) -> list[str] | None:

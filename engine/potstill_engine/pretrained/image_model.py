@@ -1,5 +1,6 @@
 """An image classifier, whichever library defines it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,4 +16,6 @@ class ImageModel:
     input: ImageInput
     class_names: list[str] | None
     architecture: dict[str, Any]
+    fresh: Callable[[], nn.Module]
+    """Makes the same architecture, as its library initialises it."""
     multi_label: bool = False

@@ -1,6 +1,7 @@
 """Image classifiers from timm, torchvision and transformers, each with its own preprocessing."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import timm
@@ -46,11 +47,8 @@ def _timm(
     stem = weights.get(f"{settings.get('first_conv')}.weight")
     channels = 3 if stem is None or stem.shape[1] != 1 else 1
     options = {key: config[key] for key in ("global_pool",) if isinstance(config.get(key), str)}
-    model, classes = _filled(
-        lambda n: timm.create_model(name, num_classes=n, in_chans=channels, **options),
-        weights,
-        limits,
-    )
+    make = partial(timm.create_model, name, in_chans=channels, **options)
+    model, classes = _filled(make, weights, limits)
     height, width = settings["input_size"][1:]
     sides = int(height / settings["crop_pct"]), int(width / settings["crop_pct"])
     squashed = settings.get("crop_mode") == "squash" or height != width
@@ -63,7 +61,13 @@ def _timm(
     )
     names = config.get("label_names") or _imagenet_names(classes)
     described = {"name": f"timm:{name}", "in_chans": channels, **options}
-    return ImageModel(model, model_input, names and list(map(str, names)), described)
+    return ImageModel(
+        model,
+        model_input,
+        names and list(map(str, names)),
+        described,
+        partial(make, num_classes=classes),
+    )
 
 
 def _vision(name: str, weights: Mapping[str, Tensor], limits: Limits) -> ImageModel:
@@ -75,9 +79,10 @@ def _vision(name: str, weights: Mapping[str, Tensor], limits: Limits) -> ImageMo
         # As their published weights were trained. Otherwise they also start with a slow init.
         has_aux = any(key.lower().startswith("aux") for key in weights)
         options = {"aux_logits": has_aux, "transform_input": True, "init_weights": False}
-    model, classes = _filled(
-        lambda n: torchvision.models.get_model(name, num_classes=n, **options), weights, limits
-    )
+    make = partial(torchvision.models.get_model, name, **options)
+    model, classes = _filled(make, weights, limits)
+    # Auxiliary heads would add outputs while it trains.
+    fresh = partial(make, num_classes=classes, **({"aux_logits": False} if options else {}))
     usual = torchvision.models.get_model_weights(name).DEFAULT.transforms()
     model_input = ImageInput(
         size=(usual.crop_size[0], usual.crop_size[0]),
@@ -85,21 +90,23 @@ def _vision(name: str, weights: Mapping[str, Tensor], limits: Limits) -> ImageMo
         interpolation=usual.interpolation.value,
         scaling=PixelScaling(mean=usual.mean, std=usual.std),
     )
-    return ImageModel(model, model_input, _imagenet_names(classes), {"name": f"torchvision:{name}"})
+    return ImageModel(
+        model, model_input, _imagenet_names(classes), {"name": f"torchvision:{name}"}, fresh
+    )
 
 
 def _filled(
-    make: Callable[[int], nn.Module], weights: Mapping[str, Tensor], limits: Limits
+    make: Callable[..., nn.Module], weights: Mapping[str, Tensor], limits: Limits
 ) -> tuple[nn.Module, int]:
     """The model with these weights, and its number of classes, which their shapes give."""
     with refusing("build the model"):
         with torch.device("meta"):
-            two, three = make(2).state_dict(), make(3).state_dict()
+            two, three = (make(num_classes=n).state_dict() for n in (2, 3))
         limits.enforce("max_parameters", sum(map(Tensor.numel, two.values())), "It has {} weights")
         head = next(name for name in reversed(two) if two[name].shape != three[name].shape)
         classes = len(weights.get(head, two[head]))
         with torch.device("meta"):
-            expected = make(classes).state_dict()
+            expected = make(num_classes=classes).state_dict()
     expected = {n: t for n, t in expected.items() if n in weights or "num_batches" not in n}
     odd = sorted(expected.keys() ^ weights.keys())
     odd += [
@@ -112,7 +119,7 @@ def _filled(
             f"another shape, such as {odd[0]}. Check its name, or export the model to ONNX.",
             "architecture",
         )
-    model = make(classes)
+    model = make(num_classes=classes)
     model.load_state_dict(weights, strict=False)
     return model.eval(), classes
 

@@ -14,6 +14,7 @@ from potstill.inputs import TextInput
 from potstill.inputs.text import TOKENIZER
 from potstill_engine.pretrained.folders import Folder, refusing
 
+CHAT_TEMPLATE = "chat_template.jinja"
 _VOCABULARIES = (
     TOKENIZER,
     "vocab.txt",
@@ -21,11 +22,13 @@ _VOCABULARIES = (
     "sentencepiece.bpe.model",
     "spiece.model",
     "spm.model",
+    "tokenizer.model",
 )
 _COMPANIONS = ("merges.txt", "added_tokens.json")
 _SETTINGS = {
     "add_prefix_space",
     "added_tokens_decoder",
+    "add_bos_token",
     "do_lower_case",
     "keep_accents",
     "model_max_length",
@@ -63,6 +66,16 @@ def read(folder: Folder, config: Any) -> Any:
         )
         raise InputError("wrong_tokenizer", f"{message} Save the one that it was trained with.")
     return tokenizer
+
+
+def chat_template(folder: Folder) -> str | None:
+    """Jinja, which transformers renders in a sandbox."""
+    if folder.has(CHAT_TEMPLATE):
+        return (folder.path / CHAT_TEMPLATE).read_text("utf-8")
+    saved = folder.json("tokenizer_config.json").get("chat_template")
+    if isinstance(saved, list):
+        saved = next(each["template"] for each in saved if each["name"] == "default")
+    return saved if isinstance(saved, str) else None
 
 
 def describe(tokenizer: Any, config: Any, max_tokens: int | None = None) -> TextInput:

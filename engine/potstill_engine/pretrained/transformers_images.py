@@ -30,7 +30,7 @@ class _Logits(nn.Module):
 
 def load(folder: Folder, limits: Limits) -> ImageModel:
     config = hugging_face.read_config(folder, hugging_face.IMAGE_TYPES)
-    if hugging_face.architecture(folder).endswith("WithTeacher"):
+    if folder.architecture().endswith("WithTeacher"):
         raise ValueError("it has two heads")
     auto_class = transformers.AutoModelForImageClassification
     model = hugging_face.build(auto_class, config, folder.weights(), limits, whole=True)
@@ -39,6 +39,7 @@ def load(folder: Folder, limits: Limits) -> ImageModel:
         _processor(folder, config),
         hugging_face.class_names(config),
         {"name": f"transformers:{config.model_type}"},
+        lambda: _Logits(type(model)(config)),
         multi_label=config.problem_type == "multi_label_classification",
     )
 

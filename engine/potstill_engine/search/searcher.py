@@ -4,16 +4,14 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil, inf, log2
+from typing import Any
 
 from potstill.evidence import TrialRecord
-from potstill.readers.data_file import Array
 from potstill.spec import Goal
 from potstill_engine import trials
 from potstill_engine.checkpoints import Checkpoints
 from potstill_engine.loop import Loop, Progress
-from potstill_engine.search.candidates import Candidate
-from potstill_engine.search.product import Product
-from potstill_engine.students import Brief
+from potstill_engine.search.workshop import Candidate, Product, Workshop
 
 # Latency is measured again for the report, and varies by about this much.
 _LATENCY_HEADROOM = 1.15
@@ -22,35 +20,41 @@ _FINALISTS = 2
 
 
 @dataclass
-class Outcome:
+class Outcome[Made: Product]:
     record: TrialRecord
-    candidate: Candidate
+    candidate: Candidate[Any]
     trial: trials.Trial
     progress: Progress
-    product: Product
+    product: Made
     fits: bool
     """Whether it is within the goal's limits."""
+    earlier: list[trials.Trial]
+    """The candidate's other trials, which led to this one."""
 
 
-class Searcher:
-    def __init__(self, brief: Brief, sample: Array) -> None:
-        self._brief = brief
-        self._job = brief.job
-        self._sample = sample
-        self._goal = brief.job.spec.goal or Goal.model_construct()
-        self._checkpoints = Checkpoints(brief.job)
+class Searcher[Made: Product]:
+    def __init__(self, workshop: Workshop[Made]) -> None:
+        self._workshop = workshop
+        self._job = workshop.job
+        self._goal = self._job.spec.goal or Goal.model_construct()
+        self._checkpoints = Checkpoints(self._job)
         self._expected = 1
         self._counts: dict[str, int] = {}
-        self._best: Outcome | None = None
+        self._best: Outcome[Made] | None = None
         self.records: list[TrialRecord] = []
-        self.seconds_left = brief.job.spec.training.max_seconds or inf
+        self.seconds_left = self._job.spec.training.max_seconds or inf
 
-    def run(self, ladders: list[list[Candidate]]) -> Outcome:
+    def run(self, ladders: list[list[Candidate[Any]]]) -> Outcome[Made]:
+        chosen = self._choose(ladders)
+        chosen.record.outcome = "chosen"
+        return chosen
+
+    def _choose(self, ladders: list[list[Candidate[Any]]]) -> Outcome[Made]:
         if len(ladders) == len(ladders[0]) == 1:
             return self._train(ladders[0][0])
         ladders = [sorted(ladder, key=self._parameters) for ladder in ladders]
         if not self._job.spec.sweep:  # A student as large as its teacher is no use.
-            most = self._brief.teacher.parameters
+            most = self._workshop.teacher_parameters
             useful = ([c for c in each if self._parameters(c) < most] for each in ladders)
             ladders = list(filter(None, useful)) or [ladders[0][:1]]
         smallest = min((ladder[0] for ladder in ladders), key=self._parameters)
@@ -69,7 +73,7 @@ class Searcher:
         self.seconds_left -= progress.seconds
         return progress
 
-    def _descend(self, ladder: list[Candidate]) -> None:
+    def _descend(self, ladder: list[Candidate[Any]]) -> None:
         """Bisect for the smallest that reaches the goal."""
         if self._best and self._reaches(self._best):
             ladder = [c for c in ladder if self._parameters(c) <= self._best.record.parameters]
@@ -83,7 +87,7 @@ class Searcher:
             else:
                 low = middle + 1
 
-    def _compare(self, candidates: Iterable[Candidate]) -> None:
+    def _compare(self, candidates: Iterable[Candidate[Any]]) -> None:
         waiting = list(candidates)
         self._expected = len(waiting)
         for candidate in waiting:
@@ -95,76 +99,87 @@ class Searcher:
             return None
         return min(self._best.progress.fidelity, self._goal.min_fidelity or 1)
 
-    def _within_limits(self, ladder: list[Candidate]) -> list[Candidate]:
+    def _within_limits(self, ladder: list[Candidate[Any]]) -> list[Candidate[Any]]:
         """Size and speed do not depend on training, so this trains nothing."""
 
-        def is_over(candidate: Candidate) -> bool:
+        def is_over(candidate: Candidate[Any]) -> bool:
             if self._parameters(candidate) > (self._goal.max_parameters or inf):
                 return True
             if not (self._goal.max_bytes or self._goal.max_latency_ms):
                 return False
-            student = trials.build(self._brief, candidate.student, candidate.training)
-            product = Product(student.eval(), self._sample)
-            if self._fits(product, product.bytes_at_least):
+            student = self._workshop.build(candidate)
+            product = self._workshop.product(student.eval())
+            settings = trials.describe(student, candidate.method.spec)
+            record = self._record(settings, student.parameter_count(), product)
+            if self._fits(record, product.bytes_at_least):
                 return False
-            settings = trials.describe(student, candidate.method)
-            self._record(settings, student.parameter_count(), product).outcome = "over_limit"
+            record.outcome = "over_limit"
+            self.records.append(record)
             return True
 
         return ladder[: bisect_left(ladder, True, key=is_over)]
 
-    def _fits(self, product: Product, size: int) -> bool:
+    def _fits(self, record: TrialRecord, size: int) -> bool:
         most_ms = self._goal.max_latency_ms
-        fast = most_ms is None or product.latency_ms * _LATENCY_HEADROOM <= most_ms
+        fast = most_ms is None or (record.latency_ms or 0) * _LATENCY_HEADROOM <= most_ms
         return fast and size <= (self._goal.max_bytes or inf)
 
-    def _train(self, candidate: Candidate, floor: float | None = None) -> Outcome:
-        trained = sum(record.fidelity is not None for record in self.records)
-        self._job.portion(trained, max(self._expected, trained + 1))
-        student = trials.build(self._brief, candidate.student, candidate.training)
-        trial = trials.set_up(
-            self._brief, len(self.records), student, candidate.method, candidate.training
-        )
-        progress = self.teach(trial, floor)
-        product = Product(student.cpu(), self._sample)
-        record = self._record(trial.settings, student.parameter_count(), product)
-        record.fidelity, record.margin = progress.fidelity, progress.margin
-        record.outcome = "stopped_early" if progress.gave_up else "finished"
-        if len(product.onnx) > (self._goal.max_bytes or inf) >= product.bytes_at_least:
-            record.int8, record.bytes = True, product.bytes_at_least
-            estimate = product.estimate_int8(self._brief.material, trial.judge)
-            record.fidelity, record.margin = estimate.fidelity, estimate.margin
-        fits = record.parameters <= (self._goal.max_parameters or inf)
-        outcome = Outcome(
-            record,
-            candidate,
-            trial,
-            progress,
-            product,
-            fits and self._fits(product, record.bytes or 0),
-        )
+    def _train(self, candidate: Candidate[Any], floor: float | None = None) -> Outcome[Made]:
+        outcome: Outcome[Made] | None = None
+        for trial in self._workshop.trials(candidate, len(self.records)):
+            trained = sum(record.fidelity is not None for record in self.records)
+            self._job.portion(trained, max(self._expected * candidate.method.rounds, trained + 1))
+            progress = self.teach(trial, floor)
+            if outcome and progress.step < trial.recipe.steps:
+                break  # A finished generation is better than half of the next.
+            earlier = [*outcome.earlier, outcome.trial] if outcome else []
+            outcome = self._judged(candidate, trial, progress, earlier)
+            if progress.step < trial.recipe.steps:
+                break
+        assert outcome is not None
         self._best = max(filter(None, [self._best, outcome]), key=self._merit)
         return outcome
+
+    def _judged(
+        self,
+        candidate: Candidate[Any],
+        trial: trials.Trial,
+        progress: Progress,
+        earlier: list[trials.Trial],
+    ) -> Outcome[Made]:
+        student = trial.learner.student
+        product = self._workshop.product(student.cpu())
+        record = self._record(trial.settings, student.parameter_count(), product)
+        self.records.append(record)
+        record.fidelity, record.margin = progress.fidelity, progress.margin
+        record.outcome = "stopped_early" if progress.gave_up else "finished"
+        if product.size > (self._goal.max_bytes or inf) >= product.bytes_at_least:
+            record.int8, record.bytes = True, product.bytes_at_least
+            estimate = product.estimate_int8(trial.judge)
+            record.fidelity, record.margin = estimate.fidelity, estimate.margin
+        fits = record.parameters <= (self._goal.max_parameters or inf)
+        fits = fits and self._fits(record, record.bytes or 0)
+        return Outcome(record, candidate, trial, progress, product, fits, earlier)
 
     def _record(
         self, settings: dict[str, object], parameters: int, product: Product
     ) -> TrialRecord:
-        record = TrialRecord(
+        return TrialRecord(
             number=len(self.records),
             settings=settings,
             parameters=parameters,
-            bytes=len(product.onnx),
-            latency_ms=product.latency_ms if self._job.spec.goal or self._job.spec.sweep else None,
+            bytes=product.size,
+            latency_ms=product.latency_ms()
+            if self._job.spec.goal or self._job.spec.sweep
+            else None,
             outcome="finished",
         )
-        self.records.append(record)
-        return record
 
-    def _reaches(self, outcome: Outcome) -> bool:
+    def _reaches(self, outcome: Outcome[Made]) -> bool:
         record, wanted = outcome.record, self._goal.min_fidelity
         return wanted is not None and (record.fidelity or 0) - (record.margin or 0) >= wanted
 
-    def _merit(self, outcome: Outcome) -> tuple[float, ...]:
+    def _merit(self, outcome: Outcome[Made]) -> tuple[float, ...]:
         reaches, record = self._reaches(outcome), outcome.record
         return (
             outcome.fits,
@@ -174,9 +189,8 @@ class Searcher:
             -record.parameters,
         )
 
-    def _parameters(self, candidate: Candidate) -> int:
+    def _parameters(self, candidate: Candidate[Any]) -> int:
         key = candidate.student.model_dump_json()
         if key not in self._counts:
-            student = trials.build(self._brief, candidate.student, candidate.training)
-            self._counts[key] = student.parameter_count()
+            self._counts[key] = self._workshop.build(candidate).parameter_count()
         return self._counts[key]

@@ -8,7 +8,7 @@ from potstill.spec import StudentSpec
 from potstill_engine.job import Job
 from potstill_engine.students.base import Brief, Encoded, Student
 from potstill_engine.tasks import Task
-from potstill_engine.teachers import Teacher
+from potstill_engine.teachers import WITH_LAYERS, Teacher
 
 __all__ = ["Brief", "Encoded", "Student", "build", "check", "ladder"]
 
@@ -19,6 +19,9 @@ _STUDENTS = {
     "mlp for table": "table_mlp.TableMlp",
     "pretrained": "pretrained_image.PretrainedImage",
     "pretrained for text": "pretrained_text.PretrainedText",
+    "same": "same_mlp.SameMlp",
+    "same for image": "same_image.SameImage",
+    "same for text": "same_text.SameText",
     "shallow": "shallow.Shallow",
     "static": "static.Static",
     "text_cnn": "text_cnn.TextCnn",
@@ -29,7 +32,10 @@ def check(
     spec: StudentSpec, fitting: Sequence[str], teacher: Teacher, task: Task, job: Job
 ) -> None:
     """Refuse a student that cannot work. `fitting` names those that take the teacher's input."""
-    if spec.name not in fitting:
+    if spec.name == "same" and not teacher.named_layers():
+        message = "`same` rebuilds the teacher's architecture, and this teacher does not give one."
+        raise InputError("wrong_student", f"{message} {WITH_LAYERS}", "student.name")
+    if spec.name not in (*fitting, "same"):
         message = f"`{spec.name}` cannot take this teacher's input. Choose {', '.join(fitting)}."
         raise InputError("wrong_student", message, "student.name")
     _class_of(spec, teacher).check(spec, teacher, task, job)

@@ -1,4 +1,4 @@
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,15 +9,17 @@ from torch import Tensor, nn
 from potstill.inputs import Input
 from potstill.limits import Limits
 from potstill.readers.data_file import Array
-from potstill.spec import Effort, StudentSpec
-from potstill_engine import devices
+from potstill.spec import StudentSpec
+from potstill_engine import devices, layers
 from potstill_engine.job import Job
 from potstill_engine.labelling import Labeller
+from potstill_engine.learner import Trainable
 from potstill_engine.material import Material
-from potstill_engine.recipe import Recipe
-from potstill_engine.rows import Rows
+from potstill_engine.rows import Rows, pieces
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
+
+_BATCH_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,8 @@ class Encoded:
         return None
 
 
-class Student(nn.Module, ABC):
-    spec: StudentSpec
-    """With every size filled in."""
+class Student(Trainable):
+    """A student that gives one vector for each row, and ships as ONNX."""
 
     def __init__(self, spec: Any = None, brief: Brief | None = None) -> None:
         """The registry builds each from its spec and a brief."""
@@ -76,6 +77,12 @@ class Student(nn.Module, ABC):
     def encode(self, rows: Array) -> Tensor:
         """Rows as the input of `forward`."""
         return torch.from_numpy(rows)
+
+    @torch.no_grad()
+    def run(self, rows: Array) -> Array:
+        """Its outputs in torch, on the CPU."""
+        batches = map(self.encode, pieces(rows, _BATCH_ROWS))
+        return torch.cat(list(map(self.cpu().eval(), batches))).numpy()
 
     def encoded(self, rows: Rows) -> Encoded:
         """`encode`, for rows that will be asked for many times."""
@@ -93,12 +100,9 @@ class Student(nn.Module, ABC):
     def start(self, brief: Brief) -> None:
         """Learn what can be had without steps. Apart from building, which must stay cheap."""
 
-    def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.parameters())
-
-    @abstractmethod
-    def recipe(self, effort: Effort) -> Recipe:
-        """How to train it, unless the user says otherwise."""
+    def named_layers(self) -> dict[str, nn.Module]:
+        """Those that a method may match with the teacher's."""
+        return layers.named(self)
 
     @abstractmethod
     def export(self) -> Exported: ...

@@ -28,18 +28,19 @@ _MOST_PARAMETERS = 1_000_000
 
 
 class _Convolution(nn.Module):
-    """3×3, with batch normalisation that is folded in on export."""
+    """3×3, then batch normalisation that is folded in on export, any pooling, and ReLU."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int, pools: bool) -> None:
         super().__init__()
         # As a matrix, which the optimiser preconditions.
         self.weight = nn.Parameter(torch.randn(outputs, 9 * inputs) / sqrt(9 * inputs))
         self.norm = nn.BatchNorm2d(outputs)
         self.stride = stride
+        self.pools = pools
 
     def forward(self, images: Tensor) -> Tensor:
         outputs: Tensor = self.norm(functional.conv2d(images, self._kernel(), None, self.stride, 1))
-        return outputs
+        return (functional.max_pool2d(outputs, 2) if self.pools else outputs).relu()
 
     def folded(self) -> tuple[Tensor, Tensor]:
         norm = self.norm
@@ -72,14 +73,13 @@ class Cnn(PixelStudent):
         brief.limits.enforce("max_parameters", self._count(widths), "The student has {} parameters")
         self.standardise()
         self._plan, self._window, features = self._laid_out(widths)
-        self.layers = nn.ModuleList(_Convolution(*sizes) for *sizes, _ in self._plan)
+        self.layers = nn.ModuleList(_Convolution(*each) for each in self._plan)
         self.head = Head(features, brief)
 
     def forward(self, images: Tensor) -> Tensor:
         values = self.scaled(images).contiguous(memory_format=torch.channels_last)
-        for layer, (*_, pools) in zip(self.layers, self._plan, strict=True):
+        for layer in self.layers:
             values = layer(values)
-            values = (functional.max_pool2d(values, 2) if pools else values).relu()
         if self._window != (1, 1):
             values = functional.avg_pool2d(values, self._window)
         outputs: Tensor = self.head(values.flatten(1))

@@ -30,6 +30,7 @@ class Head(nn.Module):
     def __init__(self, features: int, brief: Brief) -> None:
         super().__init__()
         material, self._task = brief.material, brief.task
+        self.features = nn.Identity()  # So that a method can name what the head is given.
         self.linear = nn.Linear(features, brief.task.width)
         scaling = brief.task.output_scaling(
             material.soft_labels[material.split.train[:_SAMPLE_ROWS]]
@@ -38,6 +39,7 @@ class Head(nn.Module):
             self.register_buffer(name, torch.from_numpy(values).float())
 
     def forward(self, features: Tensor) -> Tensor:
+        features = self.features(features)
         outputs = torch.addcmul(self.centre, self.linear(features).float(), self.scale)
         return nn.functional.normalize(outputs) if self._task.unit_length else outputs
 

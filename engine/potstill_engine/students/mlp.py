@@ -1,5 +1,6 @@
-"""A multilayer perceptron with ReLU."""
+"""A multilayer perceptron."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from math import sqrt
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from potstill.inputs import ArrayInput
-from potstill.spec import Effort, MlpStudent
+from potstill.spec import Activation, Effort, MlpStudent, StudentSpec
 from potstill_engine import perceptron
 from potstill_engine.onnx_graph import Graph
 from potstill_engine.recipe import Recipe
@@ -37,11 +38,12 @@ class Mlp(Student):
     output_scale: Tensor
 
     @classmethod
-    def ladder(cls, spec: MlpStudent, brief: Brief) -> list[MlpStudent]:
+    def ladder(cls, spec: StudentSpec, brief: Brief) -> Sequence[StudentSpec]:
         return LADDER
 
-    def __init__(self, spec: MlpStudent, brief: Brief) -> None:
+    def __init__(self, spec: MlpStudent, brief: Brief, activation: Activation = "relu") -> None:
         super().__init__()
+        self._activation = activation
         self._brief = brief
         assert isinstance(brief.teacher.input, ArrayInput)
         self._source = brief.teacher.input
@@ -52,7 +54,9 @@ class Mlp(Student):
         brief.limits.enforce(
             "max_parameters", perceptron.count(self._sizes), "The student has {} parameters"
         )
-        self.layers = perceptron.stack([nn.Linear(*pair) for pair in pairwise(self._sizes)], "relu")
+        self.layers = perceptron.stack(
+            [nn.Linear(*pair) for pair in pairwise(self._sizes)], self._activation
+        )
 
         sample = material.split.train[: max(256, _SAMPLE_VALUES // width)]
         rows = material.rows[sample].reshape(len(sample), width).astype(np.float64)
@@ -74,6 +78,9 @@ class Mlp(Student):
         scaled = (rows.reshape(len(rows), -1).float() - self.centre) * self.gain
         return torch.addcmul(self.output_centre, self.layers(scaled), self.output_scale)
 
+    def named_layers(self) -> dict[str, nn.Module]:
+        return perceptron.hidden(self.layers)
+
     def recipe(self, effort: Effort) -> Recipe:
         rows = len(self._brief.material.split.train)
         steps = max(
@@ -93,7 +100,7 @@ class Mlp(Student):
         folds = bool((self.centre * self.gain).abs().max() <= _MAX_FOLDED_OFFSET)
         weight, bias = linears[0][0] * self.gain, linears[0][1]
         linears[0] = weight, bias - weight @ self.centre.double() if folds else bias
-        layers = perceptron.stack([perceptron.linear(*pair) for pair in linears], "relu")
+        layers = perceptron.stack([perceptron.linear(*pair) for pair in linears], self._activation)
 
         graph = Graph()
         value, weights = graph.float_rows(source), dict(layers.state_dict())
@@ -103,7 +110,12 @@ class Mlp(Student):
         return Exported(
             onnx=graph.finish(value, task.output_name, task.width),
             weights=weights,
-            architecture={**self.spec.model_dump(), "activation": "relu", "sizes": self._sizes},
+            architecture={
+                "name": "mlp",
+                "hidden": self._sizes[1:-1],
+                "activation": self._activation,
+                "sizes": self._sizes,
+            },
             input=source,
         )
 

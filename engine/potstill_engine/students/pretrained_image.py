@@ -11,6 +11,7 @@ from potstill import hub
 from potstill.errors import InputError
 from potstill.inputs import ImageInput
 from potstill.spec import Effort, PretrainedStudent
+from potstill_engine import layers
 from potstill_engine.job import Job
 from potstill_engine.pretrained import folders, images
 from potstill_engine.pretrained.image_model import ImageModel
@@ -27,14 +28,11 @@ _LEAST_STEPS = {"quick": 0, "standard": 100, "thorough": 500}
 _BATCH_ROWS = 32
 
 
-class PretrainedImage(PixelStudent):
-    @classmethod
-    def check(cls, spec: PretrainedStudent, teacher: Teacher, task: Task, job: Job) -> None:
-        _new_head(_load(spec, job)[0], task)
+class ImageStudent(PixelStudent):
+    """A library's image classifier."""
 
-    def __init__(self, spec: PretrainedStudent, brief: Brief) -> None:
+    def __init__(self, brief: Brief, loaded: ImageModel) -> None:
         super().__init__(brief)
-        loaded, self.spec = _load(spec, brief.job)
         self.model, self._native, self._base = loaded.model, loaded.input, loaded.architecture
         if isinstance(self.input, ImageInput):
             # From the teacher's scaling back to pixels, and on to this model's own.
@@ -49,7 +47,7 @@ class PretrainedImage(PixelStudent):
     def start(self, brief: Brief) -> None:
         self._fit_head(brief, _BATCH_ROWS)
 
-    def train(self, mode: bool = True) -> PretrainedImage:
+    def train(self, mode: bool = True) -> ImageStudent:
         """Small batches of one user's images would spoil its normalisation, so that is frozen."""
         return super().train(False)
 
@@ -63,6 +61,9 @@ class PretrainedImage(PixelStudent):
             values = values.contiguous(memory_format=torch.channels_last)
         outputs: Tensor = self.model(values)
         return outputs
+
+    def named_layers(self) -> dict[str, nn.Module]:
+        return layers.named(self.model)
 
     def recipe(self, effort: Effort) -> Recipe:
         material = self.brief.material
@@ -91,12 +92,23 @@ class PretrainedImage(PixelStudent):
         return Exported(onnx, weights, architecture, self.input)
 
 
+class PretrainedImage(ImageStudent):
+    @classmethod
+    def check(cls, spec: PretrainedStudent, teacher: Teacher, task: Task, job: Job) -> None:
+        _new_head(load(spec, job)[0], task)
+
+    def __init__(self, spec: PretrainedStudent, brief: Brief) -> None:
+        loaded, pinned = load(spec, brief.job)
+        super().__init__(brief, loaded)
+        self.spec = pinned
+
+
 def _new_head(loaded: ImageModel, task: Task) -> nn.Linear:
     blank = torch.zeros(1, loaded.input.channels, *loaded.input.size)
     return heads.replace_last_linear(loaded.model, task.width, lambda: loaded.model(blank))
 
 
-def _load(spec: PretrainedStudent, job: Job) -> tuple[ImageModel, PretrainedStudent]:
+def load(spec: PretrainedStudent, job: Job) -> tuple[ImageModel, PretrainedStudent]:
     with folders.student(job, spec, hub.SMALL_IMAGE_MODEL) as (folder, pinned):
         if not folder.holds_image_model():
             raise InputError(

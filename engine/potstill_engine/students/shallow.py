@@ -6,6 +6,7 @@ from dataclasses import replace
 from potstill.errors import InputError
 from potstill.spec import ShallowStudent
 from potstill_engine.job import Job
+from potstill_engine.pretrained import hugging_face
 from potstill_engine.pretrained.text import TextModel
 from potstill_engine.students.base import Brief
 from potstill_engine.students.transformer import TransformerStudent, head_settings
@@ -35,18 +36,9 @@ class Shallow(TransformerStudent):
     def __init__(self, spec: ShallowStudent, brief: Brief) -> None:
         assert isinstance(brief.teacher, TextTeacher)
         whole = brief.teacher.loaded.model
-        config = copy.deepcopy(whole.transformer.config)
-        layers = spec.layers or max(1, config.num_hidden_layers // 2)
-        config.num_hidden_layers = layers
-        if getattr(config, "layer_types", None):
-            config.layer_types = config.layer_types[:layers]
-        if whole.pooling is None:
-            config.update(head_settings(brief.task))
-        kept = type(whole.transformer)(config)
-        own, theirs = kept.state_dict(), whole.transformer.state_dict()
-        kept.load_state_dict(
-            {n: t for n, t in theirs.items() if n in own and own[n].shape == t.shape}, strict=False
-        )
+        layers = spec.layers or max(1, whole.transformer.config.num_hidden_layers // 2)
+        head = head_settings(brief.task) if whole.pooling is None else {}
+        kept = hugging_face.with_layers(whole.transformer, range(layers), head)
         model = TextModel(kept, copy.deepcopy(whole.pooling))
         super().__init__(brief, replace(brief.teacher.loaded, model=model))
         self.spec = ShallowStudent(layers=layers)

@@ -87,6 +87,9 @@ class TableMlp(Student):
             value = layer(value)
         return torch.addcmul(self.output_centre, value, self.output_scale)
 
+    def named_layers(self) -> dict[str, nn.Module]:
+        return perceptron.hidden(self.layers)
+
     def recipe(self, effort: Effort) -> Recipe:
         rows = len(self._brief.material.split.train)
         steps = max(

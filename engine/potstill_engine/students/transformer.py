@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from potstill.manifest import WEIGHTS
 from potstill.spec import Effort
+from potstill_engine import layers
 from potstill_engine.pretrained.text import Loaded
 from potstill_engine.recipe import Recipe
 from potstill_engine.students import heads, tokens, traced
@@ -56,6 +57,9 @@ class TransformerStudent(tokens.TokenStudent):
     def forward(self, packed: Tensor) -> Tensor:
         outputs: Tensor = self.model(**self._inputs(packed))
         return outputs
+
+    def named_layers(self) -> dict[str, nn.Module]:
+        return layers.named(self.model)
 
     def recipe(self, effort: Effort) -> Recipe:
         material = self.brief.material

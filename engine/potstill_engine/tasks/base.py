@@ -7,7 +7,7 @@ from torch import Tensor
 from potstill.evidence import Evidence
 from potstill.readers.data_file import Array
 from potstill.report import Fidelity, Warning
-from potstill.spec import MethodSpec, TaskName, TeacherSpec
+from potstill.spec import MethodSpec, TaskName, TeacherModel
 from potstill_engine.teachers import Teacher
 
 
@@ -23,7 +23,7 @@ class Task(ABC):
     unit_length = False
     """Whether every output is a vector of length 1."""
 
-    def __init__(self, spec: TeacherSpec, teacher: Teacher, outputs: Array) -> None:
+    def __init__(self, spec: TeacherModel, teacher: Teacher, outputs: Array) -> None:
         """`outputs` are the teacher's, for a sample of the transfer set."""
         self.notes: list[str] = []
 

@@ -1,18 +1,20 @@
 """A teacher's class names, the ones to keep, and a user's labels matched to them."""
 
+import re
+
 import numpy as np
 
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill.readers.formats import listed
 from potstill.readers.table import MISSING
-from potstill.spec import TeacherSpec
+from potstill.spec import TeacherModel
 
 _NO_LABEL = MISSING | {"-1"}
 
 
 class Classes:
-    def __init__(self, spec: TeacherSpec, own_names: list[str] | None, count: int) -> None:
+    def __init__(self, spec: TeacherModel, own_names: list[str] | None, count: int) -> None:
         self._all = spec.labels or own_names or [str(index) for index in range(count)]
         if len(self._all) != count:
             raise InputError(
@@ -36,7 +38,7 @@ class Classes:
         values, first_rows, rows = np.unique(labels.ravel(), return_index=True, return_inverse=True)
         positions = np.full(len(values), np.nan, np.float32)
         for at, value in enumerate(values.tolist()):
-            text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+            text = _text(value)
             column = self._column(text)
             if column in self.kept:
                 positions[at] = self.kept.index(column)
@@ -75,6 +77,21 @@ class Classes:
             f"{listed(self._all)}.",
             "teacher.classes",
         )
+
+
+def named_by(labels: Array) -> list[str]:
+    """The classes that a user's labels name, where no teacher does. Numbers go by their value."""
+    spelt = {_plain(text): text.strip() for text in map(_text, np.unique(labels).tolist())}
+    names = [plain for plain in spelt if plain not in MISSING]
+    if len(names) > 2 and "-1" in names:
+        names.remove("-1")
+    if all(re.fullmatch(r"-?\d+", name) for name in names):
+        return sorted(names, key=int)
+    return sorted(spelt[name] for name in names)
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _plain(label: str) -> str:

@@ -11,7 +11,7 @@ from potstill.evidence import Evidence
 from potstill.readers.data_file import Array
 from potstill.readers.formats import listed
 from potstill.report import Fidelity, Warning
-from potstill.spec import KdMethod, TeacherSpec
+from potstill.spec import KdMethod, TeacherModel
 from potstill_engine.evidence import classes
 from potstill_engine.tasks.base import Task
 from potstill_engine.tasks.classes import Classes
@@ -27,7 +27,7 @@ class Classification(Task):
     default_method = KdMethod()
     output_name = "logits"
 
-    def __init__(self, spec: TeacherSpec, teacher: Teacher, outputs: Array) -> None:
+    def __init__(self, spec: TeacherModel, teacher: Teacher, outputs: Array) -> None:
         super().__init__(spec, teacher, outputs)
         self._probabilities = _are_probabilities(teacher, outputs)
         self._classes = Classes(spec, teacher.class_names, max(2, outputs.shape[1]))

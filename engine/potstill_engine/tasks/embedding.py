@@ -10,7 +10,7 @@ from torch.nn import functional
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill.report import Fidelity, Warning
-from potstill.spec import CosineMethod, TeacherSpec
+from potstill.spec import CosineMethod, TeacherModel
 from potstill_engine.tasks.base import Task
 from potstill_engine.teachers import Teacher
 
@@ -27,7 +27,7 @@ class Embedding(Task):
     output_name = "embedding"
     takes_labels = False
 
-    def __init__(self, spec: TeacherSpec, teacher: Teacher, outputs: Array) -> None:
+    def __init__(self, spec: TeacherModel, teacher: Teacher, outputs: Array) -> None:
         super().__init__(spec, teacher, outputs)
         for option in ("labels", "classes"):
             if getattr(spec, option):

@@ -10,7 +10,7 @@ from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill.readers.numbers import Numbers
 from potstill.report import Fidelity, Warning
-from potstill.spec import LogitsMethod, TeacherSpec
+from potstill.spec import LogitsMethod, TeacherModel
 from potstill_engine.tasks.base import Task
 from potstill_engine.teachers import Teacher
 
@@ -22,7 +22,7 @@ class Regression(Task):
     default_method = LogitsMethod()
     output_name = "values"
 
-    def __init__(self, spec: TeacherSpec, teacher: Teacher, outputs: Array) -> None:
+    def __init__(self, spec: TeacherModel, teacher: Teacher, outputs: Array) -> None:
         super().__init__(spec, teacher, outputs)
         for option in ("labels", "classes"):
             if getattr(spec, option):

@@ -7,20 +7,20 @@ from potstill.errors import InputError
 from potstill.manifest import MANIFEST, Manifest
 from potstill.readers import archives
 from potstill.readers.formats import Format, identify
-from potstill.spec import MlpArchitecture
+from potstill.spec import LANGUAGE_TASKS, MlpArchitecture, TaskName
 from potstill_engine.job import Job
 from potstill_engine.pretrained import folders
 from potstill_engine.teachers import mlp, preprocess, state_dicts
-from potstill_engine.teachers.base import Teacher
+from potstill_engine.teachers.base import WITH_LAYERS, Teacher
 from potstill_engine.teachers.image import ImageTeacher
 from potstill_engine.teachers.onnx import OnnxTeacher, earlier_student
 from potstill_engine.teachers.shipped import ShippedTeacher
 
-__all__ = ["Teacher", "load"]
+__all__ = ["WITH_LAYERS", "Teacher", "load"]
 
 
 def load(job: Job) -> Teacher:
-    spec = job.spec.teacher
+    spec = job.teacher
     with job.reading("teacher", spec.hub) as path:
         teacher = _folder(folders.from_hub(job, spec), job) if spec.hub else _load(path, job)
         job.order.limits.enforce("max_parameters", teacher.parameters, "It has {} parameters")
@@ -38,7 +38,7 @@ def _load(path: Path, job: Job) -> Teacher:
 
 def _state_dict(path: Path, job: Job) -> Teacher:
     weights = state_dicts.read(path)
-    spec = job.spec.teacher
+    spec = job.teacher
     if spec.architecture is None:
         raise InputError(
             "missing_architecture",
@@ -59,7 +59,7 @@ def _state_dict(path: Path, job: Job) -> Teacher:
 
 def _folder(folder: folders.Folder, job: Job) -> Teacher:
     for option in ("architecture", "output"):
-        if getattr(job.spec.teacher, option):
+        if getattr(job.teacher, option):
             message = f"The model's folder describes it. Leave `teacher.{option}` out."
             raise InputError("inapplicable", message, option)
     teacher: Teacher
@@ -68,24 +68,42 @@ def _folder(folder: folders.Folder, job: Job) -> Teacher:
             from potstill_engine.pretrained import images
 
             teacher = ImageTeacher(images.from_folder(folder, job.order.limits), job)
+        elif task := _language_task(folder, job):
+            from potstill_engine.teachers.language import LanguageTeacher
+
+            teacher = LanguageTeacher(folder, task, job)
         else:
             from potstill_engine.teachers.text import TextTeacher
 
             teacher = TextTeacher(folder, job)
     teacher.commit, teacher.licence = folder.commit, folder.licence()
+    teacher.pinned = {"hub": job.teacher.hub, "revision": folder.commit} if folder.commit else None
     teacher.bytes = 4 * teacher.parameters
     return teacher
+
+
+def _language_task(folder: folders.Folder, job: Job) -> TaskName | None:
+    """A sentence encoder's config often still names the language model that it began as."""
+    if job.spec.task == "embedding" or folder.has("modules.json"):
+        return None
+    if folder.architecture().endswith(("ForCausalLM", "LMHeadModel")):
+        return "causal_lm"
+    if folder.architecture().endswith(("ForMaskedLM", "ForPreTraining")):
+        return "masked_lm"
+    return job.spec.task if job.spec.task in LANGUAGE_TASKS else None
 
 
 def _archive(path: Path, job: Job) -> Teacher:
     folder = archives.unpack(path, job.subfolder("teacher", "unpacked"), job.order.limits)
     described = folders.Folder(folder)
     if described.has(MANIFEST):
-        kind = Manifest.read(folder).preprocessing.kind
-        if kind not in ("text", "image"):
+        manifest = Manifest.read(folder)
+        if manifest.preprocessing.kind not in ("text", "image"):
             return earlier_student(folder, job)
         # A transformer's own weights let the next student start from them.
-        if not described.json(folders.CONFIG).get("problem_type"):
+        if not (
+            described.json(folders.CONFIG).get("problem_type") or manifest.task in LANGUAGE_TASKS
+        ):
             return ShippedTeacher(folder, job)
     if described.holds_model():
         return _folder(described, job)

@@ -1,11 +1,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from potstill.inputs import Input
 from potstill.readers.data_file import Array
 from potstill.spec import TaskName
+
+WITH_LAYERS = (
+    "Send the teacher as a state dict with `architecture`, or as a Hugging Face, timm or "
+    "sentence-transformers folder or hub name. ONNX files and ensembles have no layers to read."
+)
 
 
 class Teacher(ABC):
@@ -23,6 +28,8 @@ class Teacher(ABC):
     multi_label = False
     commit: str | None = None
     """Of a model from the hub."""
+    pinned: dict[str, object] | None = None
+    """What names it exactly, for the report's settings."""
     licence: str | None = None
     device = "cpu"
     runs_in_bf16 = False
@@ -50,4 +57,12 @@ class Teacher(ABC):
 
     def run_tokens(self, ids: Array, *, bf16: bool) -> Array:
         """The raw outputs for texts of one token each."""
+        raise NotImplementedError
+
+    def named_layers(self) -> dict[str, nn.Module]:
+        """Those whose activations can be read, if its format has any."""
+        return {}
+
+    def pass_through(self, rows: Array) -> Tensor | None:
+        """Run `named_layers` once on all these rows. For text, returns which tokens are real."""
         raise NotImplementedError

@@ -20,6 +20,7 @@ class ImageTeacher(ModuleTeacher):
     def __init__(self, loaded: ImageModel, job: Job) -> None:
         module = loaded.model.to(memory_format=torch.channels_last)
         super().__init__(module, job)
+        self.loaded = loaded
         self.input = loaded.input
         self.class_names = loaded.class_names
         self.multi_label = loaded.multi_label

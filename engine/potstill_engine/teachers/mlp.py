@@ -28,20 +28,30 @@ class MlpTeacher(Teacher):
 
     def __init__(self, weights: Weights, architecture: MlpArchitecture, job: Job) -> None:
         tensors = weights.tensors
+        order = _in_order(_layers(tensors), weights)
         linears = [
             perceptron.linear(tensors[f"{layer}weight"], tensors.get(f"{layer}bias"))
-            for layer in _in_order(_layers(tensors), weights)
+            for layer in order
         ]
+        self._names = [layer.rstrip(".") for layer in order]
+        self.hidden = [linear.out_features for linear in linears[:-1]]
+        self.activation = architecture.activation
         self.device = job.order.device
         self._layers: nn.Sequential = perceptron.stack(linears, architecture.activation)
         self._layers.to(self.device).eval().requires_grad_(False)
         self.input = ArrayInput(name="input", dtype="float32", shape=[linears[0].in_features])
-        self.input.name_columns(job.spec.teacher.columns)
+        self.input.name_columns(job.teacher.columns)
         self.parameters = sum(tensor.numel() for tensor in tensors.values())
 
     def run(self, rows: Array) -> Array:
         batches = torch.from_numpy(rows).to(self.device).split(_BATCH_ROWS)
         return torch.cat([self._layers(batch) for batch in batches]).cpu().numpy()
+
+    def named_layers(self) -> dict[str, nn.Module]:
+        return perceptron.hidden(self._layers, self._names) or {self._names[0]: self._layers[0]}
+
+    def pass_through(self, rows: Array) -> None:
+        self._layers(torch.from_numpy(rows).to(self.device))
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:
         # Timed in the student's runtime: torch's overhead for one row would flatter the student.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from potstill.readers.data_file import Array
-from potstill_engine import devices
+from potstill_engine import devices, layers
 from potstill_engine.job import Job
 from potstill_engine.pretrained.folders import refusing
 from potstill_engine.teachers import onednn
@@ -47,6 +47,14 @@ class ModuleTeacher(Teacher):
             return self.call(module, {name: torch.from_numpy(x) for name, x in feed.items()})
 
         return "torch", run
+
+    def named_layers(self) -> dict[str, nn.Module]:
+        return layers.named(self.module)
+
+    def pass_through(self, rows: Array) -> Tensor | None:
+        feed = {n: torch.from_numpy(x).to(self.device) for n, x in self.input.feed(rows).items()}
+        self.call(self.module, feed)
+        return feed["attention_mask"].bool() if "attention_mask" in feed else None
 
     def _run(self, rows: Array, *, bf16: bool) -> Array:
         return self.input.run(partial(self.answer, bf16=bf16), rows, self._scale)

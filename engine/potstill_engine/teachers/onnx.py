@@ -33,7 +33,7 @@ class OnnxTeacher(Teacher):
         unpacked = job.subfolder("teacher", "unpacked")
         root = unpacked if path.is_relative_to(unpacked) else None
         self._file = file = OnnxFile(path, root)
-        if job.spec.teacher.architecture:
+        if job.teacher.architecture:
             message = "An ONNX file holds its own architecture. Leave `teacher.architecture` out."
             raise InputError("inapplicable", message, "architecture")
         self._job = job
@@ -42,11 +42,11 @@ class OnnxTeacher(Teacher):
         self._fixed_batch = file.inputs[0].type.tensor_type.shape.dim[0].dim_value
         self.parameters = file.parameters()
         self.bytes = sum(f.stat().st_size for f in root.rglob("*") if f.is_file()) if root else 0
-        output = file.choose_output(job.spec.teacher.output)
+        output = file.choose_output(job.teacher.output)
         self.task = file.task(output)
         self.class_names = file.class_names()
         self.multi_label = file.last_operator(output) == "Sigmoid"
-        label = None if job.spec.teacher.output else file.label_output()
+        label = None if job.teacher.output else file.label_output()
         nodes = file.upstream(output)
         self.ensembles = [Ensemble(node) for node in nodes if Ensemble.is_one(node)]
         """The sets of decision trees in it."""
@@ -62,7 +62,7 @@ class OnnxTeacher(Teacher):
         self._probe = Probe(file, nodes, self.ensembles, lambda model: self._load(model, 1))
         self.input = known_input or self._describe()
         if isinstance(self.input, ColumnarInput):
-            self.input.name_columns(job.spec.teacher.columns)
+            self.input.name_columns(job.teacher.columns)
 
     def run(self, rows: Array) -> Array:
         if not (self.ensembles and rows.ndim == 2 and self.parameters > _CACHED_PARAMETERS):

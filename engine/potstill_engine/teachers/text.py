@@ -1,7 +1,7 @@
 """Hugging Face sequence classifiers and sentence encoders."""
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from potstill.errors import InputError
 from potstill.inputs import TextInput
@@ -21,7 +21,7 @@ class TextTeacher(ModuleTeacher):
     input: TextInput
 
     def __init__(self, folder: Folder, job: Job) -> None:
-        classifies = hugging_face.architecture(folder).endswith("ForSequenceClassification")
+        classifies = folder.architecture().endswith("ForSequenceClassification")
         if classifies:
             self.loaded = text.classifier(folder, job.order.limits)
         elif folder.has(pooling.MODULES) or job.spec.task == "embedding":
@@ -29,9 +29,9 @@ class TextTeacher(ModuleTeacher):
         else:
             raise InputError(
                 "unsupported_teacher",
-                f"This is a {hugging_face.architecture(folder) or 'bare model'}, not a sequence "
-                "classifier or a sentence-transformers model. To copy the mean of its token "
-                "vectors, set `task` to embedding.",
+                f"This is a {folder.architecture() or 'bare model'}, not a sequence "
+                "classifier, a language model or a sentence-transformers model. To copy the mean "
+                "of its token vectors, set `task` to embedding.",
             )
         super().__init__(self.loaded.model, job)
         self.input = self.loaded.input
@@ -55,6 +55,9 @@ class TextTeacher(ModuleTeacher):
             layers = [layer for name, layer in module.named_modules() if name.endswith(widening)]
             layers[-1].register_forward_pre_hook(lambda _, given: given[0][:, :1])
         return module
+
+    def pass_through(self, rows: Array) -> Tensor | None:
+        return super().pass_through(self.loaded.prompt + rows)
 
     def _run(self, rows: Array, *, bf16: bool) -> Array:
         return super()._run(self.loaded.prompt + rows, bf16=bf16)

@@ -1,4 +1,4 @@
-"""A student as it would ship."""
+"""A student as the ONNX file that would ship."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -11,6 +11,7 @@ from potstill_engine import evaluate, int8
 from potstill_engine.judge import Estimate, Judge
 from potstill_engine.material import Material
 from potstill_engine.rows import pieces
+from potstill_engine.search import Product
 from potstill_engine.students import Student
 
 _CHECKED_ROWS = 512
@@ -18,10 +19,13 @@ _CHECKED_ROWS = 512
 _MOST_LOSS = 0.005
 
 
-class Product:
-    def __init__(self, student: Student, sample: Array) -> None:
+class OnnxProduct(Product):
+    def __init__(self, student: Student, material: Material, sample: Array) -> None:
+        self.student = student
         self.exported = student.export()
         self.onnx = self.exported.onnx
+        self.size = len(self.onnx)
+        self._material = material
         self._sample = sample
 
     @cached_property
@@ -32,23 +36,22 @@ class Product:
     def bytes_at_least(self) -> int:
         return len(self.int8 or self.onnx)
 
-    @cached_property
     def latency_ms(self) -> float:
         session, feed = open_session(self.onnx, threads=1), self.exported.input.feed
         return evaluate.latency_ms(lambda rows: session.run(None, feed(rows)), self._sample)
 
-    def estimate_int8(self, material: Material, judge: Judge) -> Estimate:
+    def estimate_int8(self, judge: Judge) -> Estimate:
+        material = self._material
         indices = np.r_[material.split.validation, material.synthetic_validation]
         run = self._runner(self.int8 or self.onnx)
         outputs = np.concatenate([run(material.rows[some]) for some in pieces(indices, 256)])
-        return judge.estimate(indices, outputs, material.soft_labels[indices])
+        return judge.estimate(indices, outputs)
 
-    def int8_if_faithful(
-        self, material: Material, errors: Callable[[Array, Array], Array]
-    ) -> bytes | None:
+    def int8_if_faithful(self, errors: Callable[[Array, Array], Array]) -> bytes | None:
         """The 8-bit model, if it is smaller and about as near the teacher on validation rows."""
         if self.int8 is None:
             return None
+        material = self._material
         indices = material.split.validation[:_CHECKED_ROWS]
         rows, soft_labels = material.rows[indices], material.soft_labels[indices]
         full, small = (

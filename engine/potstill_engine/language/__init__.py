@@ -1,0 +1,1 @@
+"""Language models: their rows of tokens, soft labels, students, methods and figures."""

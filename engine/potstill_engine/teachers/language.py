@@ -1,0 +1,40 @@
+"""Hugging Face language models, causal and masked."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+
+from potstill.readers.data_file import Array
+from potstill.spec import TaskName
+from potstill_engine.job import Job
+from potstill_engine.language import model
+from potstill_engine.pretrained import tokenizers
+from potstill_engine.pretrained.folders import Folder
+from potstill_engine.teachers.base import Teacher
+
+
+class LanguageTeacher(Teacher):
+    """It answers for each token, not for each row, so its course runs `model` itself."""
+
+    def __init__(self, folder: Folder, task: TaskName, job: Job) -> None:
+        self.task, self.device = task, job.order.device
+        most_tokens, causal = job.spec.training.max_tokens, task == "causal_lm"
+        self.model = model.load(folder, job.order.limits, most_tokens, causal=causal)
+        self.model.requires_grad_(False).to(self.device)
+        self.tokeniser = tokeniser = self.model.tokeniser
+        config = self.model.transformer.config
+        self.input = tokenizers.describe(tokeniser.library, config, tokeniser.positions)
+        self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
+
+    @cached_property
+    def in_bf16(self) -> model.LanguageModel:
+        halved = copy.deepcopy(self.model.transformer)
+        for parameter in halved.parameters():  # Not the buffers: rotary frequencies need float32.
+            parameter.data = parameter.data.bfloat16()
+        return model.LanguageModel(halved, self.tokeniser)
+
+    def run(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def deployed(self) -> tuple[str, Callable[[Array], object]]:
+        raise NotImplementedError
