@@ -21,6 +21,7 @@ import psutil
 import safetensors.numpy
 
 from potstill import Client, Job, Report, Student, Unreachable
+from potstill.sources import Teachers
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 CACHE = CHECKOUT / "benchmarks" / ".cache"
@@ -40,7 +41,8 @@ class Result:
     seconds: float
     """From the start of the upload to the end of the student's download."""
     report: Report
-    student: Student
+    student: Student | None
+    """None for a language model."""
     job: Job
 
 
@@ -82,9 +84,10 @@ def service(*options: str, **settings: str) -> Iterator[Service]:
 
 def distill(
     client: Client,
-    teacher: Path,
+    teacher: Teachers,
     data: Path,
     *,
+    student: Path | None = None,
     eval_data: Path | None = None,
     spec: Mapping[str, Any] | None = None,
     output: Path | None = None,
@@ -96,17 +99,17 @@ def distill(
     """
     with TemporaryDirectory(prefix="potstill-benchmark-") as folder:
         started = time.perf_counter()
-        job = client.distill(teacher, data, eval_data=eval_data, spec=spec)
+        job = client.distill(teacher, data, eval_data=eval_data, student=student, spec=spec)
         bundle = client.download(job.id, "student.zip", Path(folder, "student.zip"))
         seconds = time.perf_counter() - started
-        student = Student(bundle)
+        loaded = None if job.report and job.report.language else Student(bundle)
     if job.report is None or (job.report.soft_labels.cached_rows and not cache):
         raise RuntimeError(f"{job.id} did not label all its rows itself, so its time is unfair.")
     if output:
         client.download_all(job.id, output)
     if not cache:
         empty_cache(client)
-    return Result(seconds, job.report, student, job)
+    return Result(seconds, job.report, loaded, job)
 
 
 def empty_cache(client: Client) -> None:

@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from torch import nn
 
 from potstill.inputs import ArrayInput
+from potstill.readers.data_file import Array
 from potstill_engine import perceptron
 from potstill_engine.onnx_graph import Graph
 
@@ -24,12 +25,18 @@ class Files:
     """Other images in `x`, with their labels in `y`."""
 
 
-def write(folder: Path) -> Files:
+def split() -> list[Array]:
+    """The training and test images, and then their labels."""
     images, labels = load_digits(return_X_y=True)
-    train_x, test_x, train_y, test_y = train_test_split(
+    parts: list[Array] = train_test_split(
         (images / 16).astype(np.float32), labels, test_size=0.3, random_state=0, stratify=labels
     )
-    teacher = _train(torch.from_numpy(train_x), torch.from_numpy(train_y))
+    return parts
+
+
+def write(folder: Path, seed: int = 0) -> Files:
+    train_x, test_x, train_y, test_y = split()
+    teacher = _train(torch.from_numpy(train_x), torch.from_numpy(train_y), seed)
     graph = Graph()
     pixels = graph.float_rows(ArrayInput(name="pixels", dtype="float32", shape=[64]))
 
@@ -44,9 +51,9 @@ def write(folder: Path) -> Files:
     return files
 
 
-def _train(images: torch.Tensor, labels: torch.Tensor) -> nn.Sequential:
+def _train(images: torch.Tensor, labels: torch.Tensor, seed: int) -> nn.Sequential:
     torch.set_num_threads(1)
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     teacher = perceptron.stack(
         [nn.Linear(64, 512), nn.Linear(512, 512), nn.Linear(512, 10)], "relu"
     )

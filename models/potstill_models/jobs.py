@@ -130,8 +130,8 @@ def find(session: Session, project_id: str, job_id: str, *, lock: bool = False) 
 
 
 def _refuse_hub(spec: Spec) -> None:
-    for field in ("teacher", "student"):
-        if getattr(getattr(spec, field), "hub", None):
+    for field, part in {**spec.teachers(), "student": spec.student}.items():
+        if getattr(part, "hub", None):
             message = "This service does not use the hub (POTSTILL_HUB). Upload the model as a zip."
             raise Invalid("hub_disabled", message, f"{field}.hub")
 

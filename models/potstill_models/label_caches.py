@@ -7,7 +7,6 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from potstill.validation import parse_spec
 from potstill_models.tables import FileRow, InputRow, JobRow, LabelCacheRow, now
 
 _DATA_SETS = ("transfer_set", "eval_set")
@@ -21,8 +20,11 @@ def register(session: Session, job: JobRow, inputs: Iterable[InputRow]) -> dict[
     the commit into the name of each shard.
     """
     hashes = {row.role: row.sha256 for row in inputs}
-    named = parse_spec(job.spec).teachers().items()
-    teachers = [hashes.get(role) or f"hub:{teacher.hub}" for role, teacher in named]
+    # From the stored document: a spec that this version cannot parse must fail its job, not claims.
+    teacher = job.spec.get("teacher") or {}
+    members = {f"teacher.ensemble.{n}": each for n, each in enumerate(teacher.get("ensemble", ()))}
+    named = members or ({"teacher": teacher} if teacher else {})
+    teachers = [hashes.get(role) or f"hub:{each.get('hub')}" for role, each in named.items()]
     data_sets = {role: hashes[role] for role in _DATA_SETS if role in hashes}
     project_id = job.project_id
     insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert

@@ -22,7 +22,7 @@ SHARD_ROWS = 64
 _WINDOW = 256
 _NEW_TOKENS = {"quick": 48, "standard": 128, "thorough": 256}
 # Each row has many tokens to judge by.
-_MOST_KEPT_BACK = (32, 128)
+MOST_KEPT_BACK = (32, 128)
 # The most that labelling may cost at `quick`, in the teacher's parameters times tokens.
 _QUICK_WORK, _LEAST_QUICK_ROWS = 1e13, 192
 _BYTES_A_TOKEN = 4.5
@@ -67,9 +67,7 @@ def read(job: Job, teacher: LanguageTeacher) -> Given:
 
     transfer = data_set("transfer_set", not training.max_tokens)
     with job.reading(transfer.role):
-        parts = split.divide(
-            transfer.fingerprints, hold_out=not spec.eval_set, most=_MOST_KEPT_BACK
-        )
+        parts = split.divide(transfer.fingerprints, hold_out=not spec.eval_set, most=MOST_KEPT_BACK)
     new_tokens = training.max_new_tokens or _NEW_TOKENS[training.effort]
     if training.effort == "quick":
         work = teacher.parameters * transfer.rows.row_bytes / _BYTES_A_TOKEN
