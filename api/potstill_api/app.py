@@ -7,7 +7,8 @@ from fastapi.security import HTTPBearer
 import potstill
 from potstill_api import problems
 from potstill_api.gate import Gate
-from potstill_api.routes import artifacts, console, events, files, jobs, operations
+from potstill_api.observer import Observer, RequestCounts
+from potstill_api.routes import artifacts, console, events, files, jobs, operations, webhooks
 from potstill_api.watcher import Watcher
 from potstill_models.backend import Backend
 
@@ -28,14 +29,16 @@ def create_app(backend: Backend) -> FastAPI:
     app.state.backend = backend
     app.state.watcher = Watcher(backend)
     app.add_middleware(Gate, backend=backend)
+    app.state.requests = RequestCounts(backend)
+    app.add_middleware(Observer, counts=app.state.requests, log_reads=backend.settings.json_logs)
     problems.install(app)
 
     # `Gate` checks the key; this dependency only puts it into the OpenAPI document.
     keyed = APIRouter(
         dependencies=[Security(HTTPBearer(auto_error=False))], responses=problems.DOCUMENTED
     )
-    for router in (files.router, jobs.router, events.router, artifacts.router, operations.router):
-        keyed.include_router(router)
+    for routes in (files, jobs, events, artifacts, webhooks, operations):
+        keyed.include_router(routes.router)
     app.include_router(keyed)
     app.include_router(operations.probes)
     app.include_router(console.router)

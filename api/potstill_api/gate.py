@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from potstill_api import problems
 from potstill_models import keys
 from potstill_models.backend import Backend
-from potstill_models.errors import Invalid, TooLarge, Unauthorized
+from potstill_models.errors import Forbidden, Invalid, TooLarge, Unauthorized
 
 # A string, or a bracket. The closing quote is optional, which keeps the search linear.
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])', re.DOTALL)
@@ -30,7 +30,13 @@ class Gate:
             path = scope["path"].removeprefix(scope.get("root_path", ""))
             try:
                 if path.startswith(("/v1", "/metrics")):
-                    request.state.caller = await self._authenticate(request)
+                    request.state.caller = caller = await self._authenticate(request)
+                    # With the secret, its holder could forge the project's webhooks.
+                    reads = request.method in ("GET", "HEAD") and not path.startswith(
+                        "/v1/webhook-secret"
+                    )
+                    if caller.read_only and not reads:
+                        raise Forbidden("read_only_key", "This key is read-only.")
                 if "\0" in path or b"%00" in scope["query_string"]:
                     raise Invalid("invalid_request", "The URL contains a NUL character.")
                 receive = self._limit(request, receive, upload=path == "/v1/files")

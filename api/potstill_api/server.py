@@ -11,6 +11,9 @@ import uvicorn
 from potstill.errors import PotstillError
 from potstill_api.app import create_app
 from potstill_models.backend import Backend
+from potstill_models.chores import every
+
+_COUNTING_SECONDS = 1
 
 
 @contextmanager
@@ -43,7 +46,8 @@ def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
             if not thread.is_alive():
                 raise PotstillError("cannot_listen", "The API failed to start; see the log above.")
             time.sleep(0.005)
-        yield url
+        with every(_COUNTING_SECONDS, app.state.requests.flush, at_the_end=True):
+            yield url
     finally:
         app.state.watcher.closing = True  # Ends long polls and streams, which would hold us up.
         server.should_exit = True

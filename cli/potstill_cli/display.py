@@ -1,63 +1,13 @@
-"""What the terminal shows of a job. Progress goes to stderr, and results to stdout."""
+"""What the terminal shows of results."""
 
 import json
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 
-from rich import box, progress
-from rich.console import Console
+from rich import box
 from rich.table import Column, Table
 
-from potstill.client import Client
-from potstill.errors import PotstillError
+from potstill.progress import console
 from potstill.report import Report
-from potstill.resources import Job
-
-_REFRESH_SECONDS = 0.25
-
-
-def console(*, stderr: bool = False) -> Console:
-    """Users' text is printed as it is, never read as markup."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-@contextmanager
-def progress_bar(client: Client, job: Job) -> Iterator[None]:
-    """Show how the job is going. Without a terminal, one line for each stage."""
-    terminal = console(stderr=True)
-    bar = progress.Progress(
-        progress.TextColumn("{task.description:<9}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[eta]}"),
-        console=terminal,
-        transient=True,
-        disable=not terminal.is_terminal,
-    )
-    row = bar.add_task("queued", total=1, eta="")
-    done = threading.Event()
-
-    def follow() -> None:
-        said = None
-        while not done.wait(_REFRESH_SECONDS):
-            with suppress(PotstillError, RuntimeError):  # The main thread reports outages.
-                now = client.job(job.id)
-                eta = f"about {now.eta_seconds:.0f} s left" if now.eta_seconds else ""
-                bar.update(
-                    row, description=now.stage or now.status, completed=now.progress, eta=eta
-                )
-                news = now.waiting_reason or (None if terminal.is_terminal else now.stage)
-                if news and news != said and not done.is_set():
-                    terminal.print(said := news)
-
-    threading.Thread(target=follow, daemon=True).start()
-    try:
-        with bar:
-            yield
-    finally:
-        done.set()
 
 
 def show_report(report: Report) -> None:

@@ -2,17 +2,14 @@
 
 import signal
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 import potstill
 from potstill.errors import JobFailed, PotstillError
-from potstill_cli.commands import convert, demo, distill, jobs, keys, predict, service
-
-EXIT_ERROR = 1
-EXIT_JOB_FAILED = 3
-EXIT_INTERRUPTED = 130
+from potstill_cli import exits, output
+from potstill_cli.commands import convert, demo, distill, doctor, jobs, keys, predict, service
 
 
 class _Commands(click.Group):
@@ -22,16 +19,28 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            sys.exit(EXIT_INTERRUPTED)
+            sys.exit(exits.INTERRUPTED)
         except PotstillError as error:
-            click.echo(f"Error: {error.message}", err=True)
-            sys.exit(EXIT_JOB_FAILED if isinstance(error, JobFailed) else EXIT_ERROR)
+            _fail(error)
+        except click.UsageError as error:
+            output.result(
+                {"error": {"code": "usage", "message": error.format_message(), "param": None}}
+            )
+            raise
         except BrokenPipeError:
             raise  # Click ends quietly, as `| head` expects.
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            click.echo(f"Error: {place}{error.strerror or error}", err=True)
-            sys.exit(EXIT_ERROR)
+            _fail(PotstillError("io_error", f"{place}{error.strerror or error}"))
+
+
+def _fail(error: PotstillError) -> NoReturn:
+    click.echo(f"Error: {error.message}", err=True)
+    job = {"id": error.job_id} if isinstance(error, JobFailed) else {}
+    output.result(
+        {**job, "error": {"code": error.code, "message": error.message, "param": error.param}}
+    )
+    sys.exit(exits.JOB_FAILED if job else exits.ERROR)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -44,6 +53,7 @@ for command in (
     convert.convert,
     demo.demo,
     distill.distill,
+    doctor.doctor,
     jobs.jobs,
     keys.keys,
     predict.predict,

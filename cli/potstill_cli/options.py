@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from potstill_cli import output
+
 EXISTING = click.Path(exists=True, path_type=Path)
 
 url = click.option(
@@ -17,7 +19,14 @@ output_folder = click.option(
     show_default=True,
     help="The folder for the artifacts.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+as_json = click.option(
+    "--json",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=output.note_json,
+    help="Print JSON.",
+)
 input_names = click.option(
     "--input",
     multiple=True,

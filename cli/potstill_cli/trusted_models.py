@@ -21,11 +21,13 @@ _ADVICE = (
 def load(path: Path, code: Path | None = None) -> Any:
     """`code` is a script whose classes the model was pickled with."""
     kind = identify(path)
-    if kind not in ("pickle", "torch", "old_torch", "torch_code", "other"):
+    if kind not in ("pickle", "torch", "old_torch", "torch_code", "torch_script", "other"):
         message = "This is not a pickled model. If it holds weights, send it as it is."
         raise InputError("unsupported_teacher", message)
     if kind == "other" and path.suffix.lower() == ".onnx":
         raise InputError("unsupported_teacher", "This is already ONNX. Send it as it is.")
+    if kind == "torch_script":
+        return _load_script(path)
     # Pickles name classes by module, and a console script's path lacks the current folder.
     sys.path[:0] = [str(folder) for folder in (code and code.parent, Path.cwd()) if folder]
     if code:
@@ -46,3 +48,11 @@ def _load_torch(path: Path, *, is_program: bool) -> Any:
         return torch.load(path, map_location="cpu", weights_only=False)
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         return torch.export.load(file)
+
+
+def _load_script(path: Path) -> Any:
+    import torch
+
+    advice = "Run `potstill convert` where the PyTorch that saved it is installed, up to 2.15."
+    with refusing(f"PyTorch {torch.__version__} cannot load this TorchScript", advice):
+        return getattr(torch.jit, "load")(path, map_location="cpu")  # noqa: B009

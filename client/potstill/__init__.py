@@ -5,7 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from potstill.client import Client
-    from potstill.errors import ApiError, InputError, JobFailed, PotstillError, Unreachable
+    from potstill.errors import (
+        AccessDenied,
+        ApiError,
+        ChecksumMismatch,
+        Conflict,
+        InputError,
+        InvalidRequest,
+        JobCancelled,
+        JobFailed,
+        NotFound,
+        PotstillError,
+        QueueFull,
+        Unreachable,
+    )
     from potstill.report import Report
     from potstill.resources import Job
     from potstill.spec import Spec
@@ -13,12 +26,19 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AccessDenied",
     "ApiError",
+    "ChecksumMismatch",
     "Client",
+    "Conflict",
     "InputError",
+    "InvalidRequest",
     "Job",
+    "JobCancelled",
     "JobFailed",
+    "NotFound",
     "PotstillError",
+    "QueueFull",
     "Report",
     "Spec",
     "Student",

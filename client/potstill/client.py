@@ -1,28 +1,37 @@
 """The HTTP client."""
 
-import hashlib
 import os
+import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 from urllib.parse import quote
 
-import httpx2
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from potstill import local, sources
-from potstill.errors import ApiError, JobFailed, PotstillError, Unreachable
+from potstill import live, local, sources, transfers
+from potstill.connection import Connection
+from potstill.errors import JobCancelled, JobFailed, PotstillError, Unreachable
 from potstill.packing import packed
-from potstill.resources import Artifact, Event, File, Job, Metric, Page, Problem, Status, Worker
-from potstill.sources import StrPath, Teachers
+from potstill.resources import (
+    Artifact,
+    Delivery,
+    Event,
+    File,
+    Job,
+    Metric,
+    Page,
+    Status,
+    WebhookSecret,
+    Worker,
+)
+from potstill.sources import StrPath
 from potstill.spec import Spec
 from potstill.validation import with_files
-
-_CHUNK_BYTES = 1 << 20
-_RETRY_DELAYS = (0.2, 1, 3, 8)
 
 
 class Client:
@@ -42,13 +51,7 @@ class Client:
         if key is None:
             raise PotstillError("no_key", f"No API key for {url}. Set POTSTILL_API_KEY.")
         self.url = url
-        self._http = httpx2.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {key.strip()}"},
-            timeout=httpx2.Timeout(120, connect=10),
-            # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=httpx2.URL(url).host not in local.LOOPBACK,
-        )
+        self._connection = Connection(url, key)
 
     def __enter__(self) -> Self:
         return self
@@ -57,67 +60,87 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        self._connection.http.close()
 
     def distill(
         self,
-        teacher: Teachers,
-        data: StrPath,
+        teacher: Any,
+        data: Any,
         *,
-        eval_data: StrPath | None = None,
+        eval_data: Any = None,
         student: StrPath | None = None,
+        tokenizer: Any = None,
         spec: Mapping[str, Any] | None = None,
         output: StrPath | None = None,
+        idempotency_key: str | None = None,
+        progress: bool | None = None,
     ) -> Job:
         """Upload, submit and wait. Downloads the artifacts into `output`, if given.
 
-        `teacher` is a file, a folder, a hub name such as `"timm/resnet18.a1_in1k"`, or the id of
-        an earlier job. A list of those is an ensemble, and the method `mutual` takes None.
+        `teacher` is a file, a folder, an `s3://` URI, a hub name such as
+        `"timm/resnet18.a1_in1k"`, or the id of an earlier job. Or it is a live model of PyTorch,
+        transformers or scikit-learn, which is converted here and checked against the original. A
+        transformers model that was not loaded by name needs its `tokenizer`. A list of teachers is
+        an ensemble, and the method `mutual` takes None.
+
+        `data` and `eval_data` are a file, a folder or a URI; or an array, a tensor, a DataFrame,
+        a list of strings or of dicts, or a dict of arrays.
         `student` is a pretrained model to start from, as a folder or a hub name.
         `spec` holds any other fields, such as `{"student": {"hidden": [16]}}`.
         Raises `JobFailed` unless the job succeeds.
         """
-        job = self.result(
-            self.start(teacher, data, eval_data=eval_data, student=student, spec=spec).id
+        started = self.start(
+            teacher,
+            data,
+            eval_data=eval_data,
+            student=student,
+            tokenizer=tokenizer,
+            spec=spec,
+            idempotency_key=idempotency_key,
         )
+        job = self.result(started.id, progress=progress)
         if output is not None:
             self.download_all(job.id, output)
         return job
 
     def start(
         self,
-        teacher: Teachers,
-        data: StrPath,
+        teacher: Any,
+        data: Any,
         *,
-        eval_data: StrPath | None = None,
+        eval_data: Any = None,
         student: StrPath | None = None,
+        tokenizer: Any = None,
         spec: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
     ) -> Job:
         """Upload and submit, without waiting."""
-        fields, paths = sources.plan(spec or {}, teacher, data, eval_data, student)
-        file_ids = {role: self.upload(path).id for role, path in paths.items()}
-        return self.submit(with_files(fields, file_ids))
+        spec = spec or {}
+        with TemporaryDirectory(prefix="potstill-") as name:
+            folder = Path(name)
+            rows, eval_rows = (
+                live.data(data, folder / "transfer_set"),
+                live.data(eval_data, folder / "eval_set"),
+            )
+            teachers = live.teachers(teacher, folder, rows, tokenizer, spec)
+            fields, paths = sources.plan(spec, teachers, rows, eval_rows, student)
+            file_ids = {role: self.upload(path).id for role, path in paths.items()}
+        return self.submit(with_files(fields, file_ids), idempotency_key=idempotency_key)
 
-    def upload(self, path: StrPath) -> File:
-        """Upload a file. A folder, or an ONNX file with weights beside it, goes as one zip."""
+    def upload(self, path: StrPath, *, reuse: bool = True) -> File:
+        """Upload a file. A folder, or an ONNX file with weights beside it, goes as one zip.
+
+        With `reuse`, a file that the project has under the same name is not sent again.
+        """
         with packed(Path(path)) as source:
-
-            def send() -> httpx2.Response:
-                with source.open("rb") as file:
-                    return self._http.post(
-                        "/v1/files",
-                        params={"filename": source.name},
-                        content=iter(lambda: file.read(_CHUNK_BYTES), b""),
-                        headers={"Content-Length": str(source.stat().st_size)},
-                    )
-
-            return File.model_validate_json(self._retrying(send).content)
+            known = transfers.known(self._connection, source) if reuse else None
+            return known or transfers.upload(self._connection, source)
 
     def files(self) -> Iterator[File]:
         return self._pages(Page[File], "/v1/files")
 
     def delete_file(self, file_id: str) -> None:
-        self._request("DELETE", f"/v1/files/{quote(file_id, safe='')}")
+        self._connection.request("DELETE", f"/v1/files/{quote(file_id, safe='')}")
 
     def submit(self, spec: Spec | Mapping[str, Any], *, idempotency_key: str | None = None) -> Job:
         """Queue a job. Submitting twice with one `idempotency_key` makes one job."""
@@ -146,13 +169,17 @@ class Client:
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"{job_id} is still {job.status} after {timeout} s")
 
-    def result(self, job_id: str) -> Job:
-        """Block until the job succeeds. Raises `JobFailed` if it ends otherwise."""
-        job = self.wait(job_id)
+    def result(self, job_id: str, *, progress: bool | None = None) -> Job:
+        """Block until the job succeeds. Raises `JobFailed` if it ends otherwise.
+
+        `progress` shows on stderr; by default, in a terminal or a notebook.
+        """
+        with self._showing(job_id, progress):
+            job = self.wait(job_id)
         if job.error:
             raise JobFailed(job.id, job.error.code, job.error.message, job.error.param)
         if job.status == "cancelled":
-            raise JobFailed(job.id, "cancelled", f"{job.id} was cancelled.")
+            raise JobCancelled(job.id, "cancelled", f"{job.id} was cancelled.")
         return job
 
     def cancel(self, job_id: str) -> Job:
@@ -160,7 +187,7 @@ class Client:
 
     def delete_job(self, job_id: str) -> None:
         """Remove the job with its artifacts, stopping it first if it is running."""
-        self._request("DELETE", _job_path(job_id))
+        self._connection.request("DELETE", _job_path(job_id))
 
     def events(self, job_id: str) -> Iterator[Event]:
         return self._pages(Page[Event], _job_path(job_id, "events"))
@@ -172,24 +199,10 @@ class Client:
         return self._fetch(Page[Artifact], "GET", _job_path(job_id, "artifacts")).data
 
     def download(self, job_id: str, name: str, path: StrPath) -> Path:
-        """Save one artifact. `path` appears only once the checksum has matched."""
-        target = Path(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{os.getpid()}.part")
-        digest = hashlib.sha256()
-        url = _job_path(job_id, "artifacts", name)
-        try:
-            with self._reaching(), self._http.stream("GET", url) as response:
-                _raise_for_problem(response)
-                with partial.open("wb") as file:
-                    for chunk in response.iter_bytes():
-                        digest.update(chunk)
-                        file.write(chunk)
-            if digest.hexdigest() not in response.headers.get("ETag", ""):
-                raise PotstillError("checksum_mismatch", f"{name} arrived damaged. Try again.")
-            return partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        """Save one artifact, resuming if cut off. `path` appears once the checksum has matched."""
+        return transfers.download(
+            self._connection, _job_path(job_id, "artifacts", name), Path(path)
+        )
 
     def download_all(self, job_id: str, folder: StrPath) -> list[Path]:
         artifacts = self.artifacts(job_id)
@@ -197,6 +210,15 @@ class Client:
             message = f"{job_id} is {self.job(job_id).status}: it has no artifacts."
             raise PotstillError("no_artifacts", message)
         return [self.download(job_id, a.name, Path(folder, Path(a.name).name)) for a in artifacts]
+
+    def deliveries(self, job_id: str) -> list[Delivery]:
+        """How telling the job's webhook, and MLflow, has gone."""
+        return self._fetch(Page[Delivery], "GET", _job_path(job_id, "deliveries")).data
+
+    def webhook_secret(self, *, rotate: bool = False) -> str:
+        """What the project's webhooks are signed with. `rotate` replaces it first."""
+        path = "/v1/webhook-secret" + "/rotate" * rotate
+        return self._fetch(WebhookSecret, "POST" if rotate else "GET", path).secret
 
     def workers(self) -> Iterator[Worker]:
         """The live workers. Needs an operator key."""
@@ -216,36 +238,15 @@ class Client:
     def _fetch[Model: BaseModel](
         self, kind: type[Model], method: str, path: str, **options: Any
     ) -> Model:
-        return kind.model_validate_json(self._request(method, path, **options).content)
+        return kind.model_validate_json(self._connection.request(method, path, **options))
 
-    def _request(self, method: str, path: str, **options: Any) -> httpx2.Response:
-        return self._retrying(lambda: self._http.request(method, path, **options))
+    def _showing(self, job_id: str, progress: bool | None) -> AbstractContextManager[None]:
+        is_watched = (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
+        if not (is_watched if progress is None else progress):
+            return nullcontext()
+        from potstill.progress import shown
 
-    def _retrying(self, send: Callable[[], httpx2.Response]) -> httpx2.Response:
-        """Ride out a restart of a service that has answered before; fail at once otherwise."""
-        delays = iter(_RETRY_DELAYS if self._has_answered else ())
-        while True:
-            try:
-                with self._reaching():
-                    response = send()
-                self._has_answered = True
-                _raise_for_problem(response)
-                return response
-            except (ApiError, Unreachable) as error:
-                passing = not isinstance(error, ApiError) or error.status in (502, 503, 504)
-                delay = next(delays, None)
-                if not passing or delay is None:
-                    raise
-                time.sleep(delay)
-
-    _has_answered = False
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except httpx2.TransportError as error:
-            raise Unreachable("unreachable", f"Cannot reach {self.url}: {error}") from error
+        return shown(lambda: self.job(job_id))
 
 
 def default_url() -> str | None:
@@ -255,14 +256,3 @@ def default_url() -> str | None:
 
 def _job_path(*segments: str) -> str:
     return "/v1/jobs/" + "/".join(quote(segment, safe="") for segment in segments)
-
-
-def _raise_for_problem(response: httpx2.Response) -> None:
-    if response.is_success:
-        return
-    try:
-        problem = Problem.model_validate_json(response.read())
-    except ValidationError:
-        message = f"{response.url} answered {response.status_code} {response.reason_phrase}."
-        raise ApiError(response.status_code, "http_error", message) from None
-    raise ApiError(problem.status, problem.code, problem.detail, problem.param)

@@ -26,6 +26,30 @@ class ApiError(PotstillError):
         self.status = status
 
 
+class AccessDenied(ApiError):
+    """The key is unknown or revoked, or may not do this."""
+
+
+class NotFound(ApiError):
+    """The project has no such file, job or artifact."""
+
+
+class Conflict(ApiError):
+    """The job or file is in a state that does not allow this."""
+
+
+class InvalidRequest(ApiError):
+    """The spec or the upload is at fault. Trying again will not help."""
+
+
+class QueueFull(ApiError):
+    """The project has too many queued jobs. Try again once some have run."""
+
+
+class ChecksumMismatch(PotstillError):
+    """A file changed on its way. Trying again may help."""
+
+
 class Unreachable(PotstillError):
     """No service answered."""
 
@@ -36,6 +60,10 @@ class JobFailed(PotstillError):
     def __init__(self, job_id: str, code: str, message: str, param: str | None = None) -> None:
         super().__init__(code, message, param)
         self.job_id = job_id
+
+
+class JobCancelled(JobFailed):
+    """Somebody cancelled the job."""
 
 
 class MissingExtra(PotstillError, ImportError):

@@ -1,5 +1,6 @@
 """The parts of a report that show where a student is good, where not, and what else was tried."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -166,3 +167,14 @@ class Search(ReportPart):
     """From the fewest parameters to the most."""
     collapses_at: int | None = None
     """The most parameters at which a trial fell far behind the best."""
+
+
+def flat(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Values by their dotted paths, without those that are not set."""
+    found: dict[str, Any] = {}
+    for name, value in nested.items():
+        if isinstance(value, Mapping):
+            found |= flat(value, f"{prefix}{name}.")
+        elif value is not None:
+            found[f"{prefix}{name}"] = value
+    return found

@@ -88,6 +88,24 @@ class Artifact(Resource):
     sha256: str
 
 
+class Delivery(Resource):
+    """A job's end, on its way to its webhook or to MLflow."""
+
+    id: str
+    """Also the `webhook-id` header."""
+    target: Literal["webhook", "mlflow"]
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    outcome: str | None
+    """Of the last attempt."""
+    created_at: datetime
+    attempted_at: datetime | None
+
+
+class WebhookSecret(Resource):
+    secret: str
+
+
 class Worker(Resource):
     id: str
     hostname: str

@@ -15,7 +15,7 @@ from potstill_engine.teachers import Teacher
 _SHARD_FORMAT = 1
 _CHECKSUM_BYTES = 8
 # The worker keeps the labels of each teacher's content apart, so an upload's id does not count.
-_NOT_DECISIVE = {"file", "job", "revision"}
+_NOT_DECISIVE = {"file", "uri", "job", "revision"}
 
 
 class Shards:

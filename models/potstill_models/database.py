@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.functions import FunctionElement
 
 from potstill_models.settings import Settings
+from potstill_models.tables import Base
 
 # What a database that is down, full or out of patience raises, as opposed to a wrong query.
 DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -39,6 +41,12 @@ class Database:
         """One transaction, committed on leaving."""
         with Session(self.writer, expire_on_commit=False) as session, session.begin():
             yield session
+
+
+def upsert(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    """An insert that has `on_conflict_do_update`."""
+    on_sqlite = session.get_bind().dialect.name == "sqlite"
+    return sqlite.insert(table) if on_sqlite else postgresql.insert(table)
 
 
 def _postgres(url: URL, lease_seconds: float) -> Engine:

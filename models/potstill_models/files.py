@@ -35,9 +35,9 @@ def get(backend: Backend, project_id: str, file_id: str) -> File:
         return File.model_validate(_find(session, project_id, file_id))
 
 
-def page(backend: Backend, project_id: str, window: Window) -> Page[File]:
+def page(backend: Backend, project_id: str, window: Window, **equal: object) -> Page[File]:
     with backend.database.read() as session:
-        query = select(FileRow).where(FileRow.project_id == project_id)
+        query = select(FileRow).filter_by(project_id=project_id, **equal)
         rows, has_more = window.of(session, query, FileRow.id, descending=True)
         return Page[File].model_validate({"data": rows, "has_more": has_more})
 

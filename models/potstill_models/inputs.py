@@ -6,8 +6,10 @@ from sqlalchemy.orm import Session
 from potstill.resources import UNFINISHED
 from potstill.spec import Spec
 from potstill_models.errors import Conflict, Invalid
+from potstill_models.settings import Settings
 from potstill_models.store import file_key
 from potstill_models.tables import ArtifactRow, FileRow, InputRow, JobRow
+from potstill_models.uris import Remote
 
 BUNDLE = "student.zip"
 
@@ -19,6 +21,23 @@ def resolve(session: Session, project_id: str, spec: Spec) -> list[InputRow]:
         if teacher.job:
             rows.append(_earlier_student(session, project_id, role, teacher.job))
     return rows
+
+
+def pin_uris(settings: Settings, project: str, spec: Spec) -> list[InputRow]:
+    """Note what each holds now. This asks S3, so call it outside any transaction."""
+    remotes = {
+        role: (uri, Remote(settings, project, role, uri)) for role, uri in spec.uris().items()
+    }
+    return [
+        InputRow(
+            role=role,
+            source_id=found.version,
+            object_key=uri,
+            filename=found.filename,
+            sha256=found.version,
+        )
+        for role, (uri, found) in remotes.items()
+    ]
 
 
 def refuse_if_needed(session: Session, source_id: str, code: str) -> None:

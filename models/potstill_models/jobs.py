@@ -3,20 +3,21 @@
 import hashlib
 import logging
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from potstill.resources import UNFINISHED, Job, Page, Status
 from potstill.spec import Spec
-from potstill_models import inputs, label_caches, quotas, transitions, workers
+from potstill_models import addresses, inputs, label_caches, quotas, transitions, workers
 from potstill_models.backend import Backend
 from potstill_models.database import DATABASE_DOWN, clock
 from potstill_models.errors import Conflict, Invalid, NotFound
 from potstill_models.paging import Window
 from potstill_models.queue import QUEUES_FOR_DEVICE
 from potstill_models.store import checkpoint_key, job_prefix
-from potstill_models.tables import ArtifactRow, JobRow, TagRow, new_id
+from potstill_models.tables import ArtifactRow, InputRow, JobRow, ProjectRow, TagRow, new_id
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _log = logging.getLogger(__name__)
 def submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str | None) -> Job:
     """Commit a queued job. Call `ring` afterwards: a worker must never wake before the row."""
     document = spec.model_dump(mode="json", exclude_none=True)
+    pinned = _look_outside(backend, project_id, spec, idempotency_key)
     with backend.database.write() as session:
         quotas.lock(session, project_id)  # Also makes twin requests take turns.
         if idempotency_key and (twin := _with_key(session, project_id, idempotency_key)):
@@ -34,13 +36,14 @@ def submit(backend: Backend, project_id: str, spec: Spec, idempotency_key: str |
         if not backend.settings.hub:
             _refuse_hub(spec)
         quotas.admit_job(session, backend.settings, project_id)
-        needed = inputs.resolve(session, project_id, spec)
+        needed = inputs.resolve(session, project_id, spec) + pinned
         job = JobRow(
             id=new_id("job"),
             project_id=project_id,
             idempotency_key=idempotency_key,
             spec=document,
             device=spec.device,
+            priority=spec.priority or 0,
             due=clock() + backend.settings.sweep_seconds,
         )
         session.add(job)
@@ -127,6 +130,24 @@ def find(session: Session, project_id: str, job_id: str, *, lock: bool = False) 
     if job is None or job.project_id != project_id:
         raise NotFound("job", job_id)
     return job
+
+
+def _look_outside(backend: Backend, project_id: str, spec: Spec, key: str | None) -> list[InputRow]:
+    """Check the webhook and the URIs, which may be slow. A repeat gets its first answer anyway."""
+    if not (spec.webhook or spec.uris()):
+        return []
+    with backend.database.read() as session:
+        project = session.get_one(ProjectRow, project_id).name
+        is_repeat = bool(key and _with_key(session, project_id, key))
+    try:
+        if spec.webhook:
+            with suppress(OSError):  # A name may resolve later. It is checked again when used.
+                addresses.resolve(spec.webhook.url, backend.settings)
+        return inputs.pin_uris(backend.settings, project, spec)
+    except Invalid:
+        if is_repeat:
+            return []
+        raise
 
 
 def _refuse_hub(spec: Spec) -> None:

@@ -6,6 +6,7 @@ import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from tempfile import NamedTemporaryFile
 
 from sqlalchemy import select, update
@@ -25,11 +26,12 @@ BOOTSTRAP_PROJECT = "default"
 class Caller:
     project_id: str
     operator: bool
+    read_only: bool
 
 
 def authenticate(database: Database, key: str) -> Caller:
-    query = select(KeyRow.project_id, KeyRow.operator).where(
-        KeyRow.sha256 == _hash(key), KeyRow.revoked_at.is_(None)
+    query = select(KeyRow.project_id, KeyRow.operator, KeyRow.read_only).where(
+        KeyRow.sha256 == _hash(key), KeyRow.revoked_at.is_(None) | (KeyRow.revoked_at > now())
     )
     with database.read() as session:
         found = session.execute(query).first()
@@ -38,7 +40,9 @@ def authenticate(database: Database, key: str) -> Caller:
     return Caller(*found)
 
 
-def create(database: Database, project: str, *, operator: bool = False) -> str:
+def create(
+    database: Database, project: str, *, operator: bool = False, read_only: bool = False
+) -> str:
     """Make a key, and its project if that is new. The key cannot be read back later."""
     if not re.fullmatch(r"\w[\w .-]{0,63}", project):
         raise Invalid(
@@ -47,7 +51,7 @@ def create(database: Database, project: str, *, operator: bool = False) -> str:
         )
     key = _new_key()
     with database.write() as session:
-        _add(session, project, key, operator=operator, bootstrap=False)
+        _add(session, project, key, operator=operator, read_only=read_only, bootstrap=False)
     return key
 
 
@@ -59,12 +63,24 @@ def list_all(database: Database) -> list[tuple[KeyRow, str]]:
 
 
 def revoke(database: Database, key_or_id: str) -> None:
-    named = (KeyRow.id == key_or_id) | (KeyRow.sha256 == _hash(key_or_id))
     with database.write() as session:
-        row = session.scalar(select(KeyRow).where(named))
-        if row is None:
-            raise NotFound("key", key_or_id if key_or_id.startswith("key_") else "like that")
-        row.revoked_at = row.revoked_at or now()
+        row = _find(session, key_or_id)
+        row.revoked_at = min(row.revoked_at or now(), now())
+
+
+def rotate(database: Database, key_or_id: str, grace: timedelta) -> str:
+    """A new key with the same rights. The old one works for `grace` longer."""
+    key = _new_key()
+    with database.write() as session:
+        row = _find(session, key_or_id)
+        if row.bootstrap:
+            message = "To replace the bootstrap key, change POTSTILL_BOOTSTRAP_KEY and restart."
+            raise Invalid("bootstrap_key", message)
+        if row.revoked_at:
+            raise Invalid("key_revoked", f"{row.id} has been revoked or rotated already.")
+        row.revoked_at, project = now() + grace, session.get_one(ProjectRow, row.project_id).name
+        _add(session, project, key, operator=row.operator, read_only=row.read_only, bootstrap=False)
+    return key
 
 
 def bootstrap(database: Database, settings: Settings) -> str | None:
@@ -106,7 +122,15 @@ def _stored_key(settings: Settings) -> str:
     return path.read_text().strip()
 
 
-def _add(session: Session, project: str, key: str, *, operator: bool, bootstrap: bool) -> None:
+def _find(session: Session, key_or_id: str) -> KeyRow:
+    named = (KeyRow.id == key_or_id) | (KeyRow.sha256 == _hash(key_or_id))
+    row = session.scalar(select(KeyRow).where(named).with_for_update())
+    if row is None:
+        raise NotFound("key", key_or_id if key_or_id.startswith("key_") else "like that")
+    return row
+
+
+def _add(session: Session, project: str, key: str, **rights: bool) -> None:
     project_id = session.scalar(select(ProjectRow.id).where(ProjectRow.name == project))
     if project_id is None:
         project_id = new_id("proj")
@@ -117,8 +141,7 @@ def _add(session: Session, project: str, key: str, *, operator: bool, bootstrap:
             id=new_id("key"),
             project_id=project_id,
             sha256=_hash(key),
-            operator=operator,
-            bootstrap=bootstrap,
+            **rights,
         )
     )
 

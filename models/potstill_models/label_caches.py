@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Iterable
 
 from sqlalchemy import delete, select
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
+from potstill_models.database import upsert
 from potstill_models.tables import FileRow, InputRow, JobRow, LabelCacheRow, now
 
 _DATA_SETS = ("transfer_set", "eval_set")
@@ -27,7 +27,6 @@ def register(session: Session, job: JobRow, inputs: Iterable[InputRow]) -> dict[
     teachers = [hashes.get(role) or f"hub:{each.get('hub')}" for role, each in named.items()]
     data_sets = {role: hashes[role] for role in _DATA_SETS if role in hashes}
     project_id = job.project_id
-    insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert
     prefixes, rows = {}, set()
     for role, data in data_sets.items():
         pair = hashlib.sha256("".join([*teachers, data]).encode()).hexdigest()
@@ -35,7 +34,7 @@ def register(session: Session, job: JobRow, inputs: Iterable[InputRow]) -> dict[
         rows |= {(source, prefixes[role]) for source in (*teachers, data)}
     for source, prefix in sorted(rows):  # In one order, so that two claims cannot deadlock.
         session.execute(
-            insert(LabelCacheRow)
+            upsert(session, LabelCacheRow)
             .values(project_id=project_id, source_sha256=source, prefix=prefix, used_at=now())
             .on_conflict_do_update(
                 index_elements=["project_id", "source_sha256", "prefix"], set_={"used_at": now()}

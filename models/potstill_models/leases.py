@@ -31,6 +31,7 @@ class Lease:
     backend: Backend
     job_id: str
     project_id: str
+    project_name: str
     attempt: int
     memory_level: int
     spec: dict[str, Any]
@@ -49,6 +50,8 @@ class Lease:
             job.report = report.model_dump(mode="json")
             session.add_all(artifacts)
             transitions.end(session, job, "succeeded")
+            if self.backend.settings.mlflow_url:
+                transitions.announce(session, job, "mlflow")
 
     def fail(self, updates: Sequence[Update], error: JobError) -> None:
         with self._held(updates) as (session, job):
@@ -85,7 +88,7 @@ class Lease:
 
 
 def claim(backend: Backend, worker_id: str, queue: str) -> Lease | None:
-    """Take a job for a worker on this queue: the oldest of the project whose turn it is."""
+    """Take a job for a worker on this queue: the first of the project whose turn it is."""
     with backend.database.write() as session:
         for project_id in session.scalars(_projects_in_turn(queue)).all():
             if job := _take(session, backend, worker_id, queue, project_id):
@@ -95,8 +98,17 @@ def claim(backend: Backend, worker_id: str, queue: str) -> Lease | None:
         transitions.record(session, job, "status")
         inputs = session.scalars(select(InputRow).where(InputRow.job_id == job.id)).all()
         prefixes = label_caches.register(session, job, inputs)
+        name = session.get_one(ProjectRow, project_id).name
         return Lease(
-            backend, job.id, project_id, job.attempt, job.memory_level, job.spec, inputs, prefixes
+            backend,
+            job.id,
+            project_id,
+            name,
+            job.attempt,
+            job.memory_level,
+            job.spec,
+            inputs,
+            prefixes,
         )
 
 
@@ -122,16 +134,16 @@ def _projects_in_turn(queue: str) -> Select[str]:
 def _take(
     session: Session, backend: Backend, worker_id: str, queue: str, project_id: str
 ) -> JobRow | None:
-    oldest = (
+    first = (
         _waiting(queue)
         .where(JobRow.project_id == project_id)
-        .order_by(JobRow.id)
+        .order_by(JobRow.priority.desc(), JobRow.id)
         .limit(1)
         .with_for_update(skip_locked=True)
     )
     return session.scalar(
         update(JobRow)
-        .where(JobRow.id == oldest.scalar_subquery(), JobRow.status == "queued")
+        .where(JobRow.id == first.scalar_subquery(), JobRow.status == "queued")
         .values(
             status="running",
             stage="read",

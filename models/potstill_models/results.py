@@ -1,4 +1,4 @@
-"""What a job has produced so far: events, curves and artifacts."""
+"""What a job has produced so far: events, curves, artifacts and deliveries."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import InstrumentedAttribute
 
-from potstill.resources import Artifact, Event, Metric, Page
+from potstill.resources import Artifact, Delivery, Event, Metric, Page
 from potstill_models import jobs
 from potstill_models.backend import Backend
 from potstill_models.errors import Conflict, NotFound
 from potstill_models.paging import Window
-from potstill_models.tables import ArtifactRow, EventRow, MetricRow
+from potstill_models.tables import ArtifactRow, DeliveryRow, EventRow, MetricRow
 
 
 def events(backend: Backend, project_id: str, job_id: str, window: Window) -> Page[Event]:
@@ -24,6 +24,10 @@ def metrics(backend: Backend, project_id: str, job_id: str, window: Window) -> P
 
 def artifacts(backend: Backend, project_id: str, job_id: str, window: Window) -> Page[Artifact]:
     return _page(Page[Artifact], ArtifactRow.name, backend, project_id, job_id, window)
+
+
+def deliveries(backend: Backend, project_id: str, job_id: str, window: Window) -> Page[Delivery]:
+    return _page(Page[Delivery], DeliveryRow.id, backend, project_id, job_id, window)
 
 
 def artifact(backend: Backend, project_id: str, job_id: str, name: str) -> ArtifactRow:

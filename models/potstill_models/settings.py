@@ -2,14 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, IPvAnyNetwork, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from potstill import local
 from potstill.errors import PotstillError
 from potstill.limits import Limits
+from potstill.spec.parts import Uri
 
 Seconds = Annotated[float, Field(ge=1, le=10**9)]
 _DAY = 24 * 3600
@@ -34,6 +35,12 @@ class Settings(BaseSettings, Limits):
     preload: bool = True
     allow_unconfined: bool = False
 
+    log_format: Literal["text", "json"] | None = None
+    uri_prefixes: dict[str, list[Uri]] = {}
+    webhook_networks: list[IPvAnyNetwork] = []
+    retry_seconds: Seconds = 5
+    mlflow_url: str | None = Field(None, repr=False)
+
     max_upload_bytes: PositiveInt = 50 * 2**30
     max_json_bytes: PositiveInt = 2**20
     max_json_depth: PositiveInt = 32
@@ -56,6 +63,10 @@ class Settings(BaseSettings, Limits):
         return self.database_url is None
 
     @property
+    def json_logs(self) -> bool:
+        return self.log_format == "json" if self.log_format else not self.embedded
+
+    @property
     def sweep_seconds(self) -> float:
         return self.lease_seconds / 3
 
@@ -72,3 +83,6 @@ def load_settings() -> Settings:
     except ValidationError as error:
         problems = (f"POTSTILL_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise PotstillError("bad_setting", "; ".join(problems)) from None
+    except SettingsError as error:
+        name = str(error).split('"')[1].upper()
+        raise PotstillError("bad_setting", f"POTSTILL_{name}: write it as JSON") from None

@@ -20,7 +20,7 @@ __all__ = ["Store", "StoreError", "attempt_prefix", "checkpoint_key", "file_key"
 # An upload holds about _PART_BYTES × _PARTS_IN_FLIGHT in memory. S3 allows 10,000 parts.
 _PART_BYTES = 8 << 20
 _PARTS_IN_FLIGHT = 4
-_READ_BYTES = 1 << 20
+READ_BYTES = 1 << 20
 
 _log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Store:
     """Raises `FileNotFoundError` for a missing object and `StoreError` for an outage."""
 
     def __init__(self, settings: Settings) -> None:
-        self._store = _open(settings.storage_url or settings.folder("objects").as_uri())
+        self._store = open_url(settings.storage_url or settings.folder("objects").as_uri())
 
     async def put_stream(self, key: str, chunks: AsyncIterator[bytes]) -> None:
         await obstore.put_async(
@@ -55,7 +55,7 @@ class Store:
     async def stream(self, key: str, start: int, end: int) -> AsyncIterator[memoryview]:
         """Open the object now, so that a failure comes before any response has started."""
         result = await obstore.get_async(self._store, key, options={"range": (start, end)})
-        return (memoryview(chunk) async for chunk in result.stream(_READ_BYTES))
+        return (memoryview(chunk) async for chunk in result.stream(READ_BYTES))
 
     def put(self, key: str, file: BinaryIO) -> None:
         obstore.put(
@@ -63,7 +63,7 @@ class Store:
         )
 
     def get(self, key: str) -> Iterator[memoryview]:
-        return map(memoryview, obstore.get(self._store, key).stream(_READ_BYTES))
+        return map(memoryview, obstore.get(self._store, key).stream(READ_BYTES))
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError):
@@ -95,7 +95,7 @@ class Store:
         obstore.list_with_delimiter(self._store, "readiness")
 
 
-def _open(url: str) -> ObjectStore:
+def open_url(url: str) -> ObjectStore:
     if "://" not in url:
         url = Path(url).expanduser().resolve().as_uri()
     if url.startswith("file://"):

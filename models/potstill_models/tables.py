@@ -17,6 +17,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -75,6 +76,7 @@ class ProjectRow(Base):
 
     id: Mapped[Key]
     name: Mapped[str] = mapped_column(unique=True)
+    webhook_secret: Mapped[str | None]
     created_at: Mapped[Created]
 
 
@@ -85,9 +87,11 @@ class KeyRow(Base):
     project_id: Mapped[ProjectId]
     sha256: Mapped[str] = mapped_column(unique=True)
     operator: Mapped[bool]
+    read_only: Mapped[bool] = mapped_column(server_default=false())
     bootstrap: Mapped[bool]
     created_at: Mapped[Created]
     revoked_at: Mapped[datetime | None]
+    """In the future, for a key that has been rotated and still works."""
 
 
 class FileRow(Base):
@@ -117,6 +121,7 @@ class JobRow(Base):
     idempotency_key: Mapped[str | None]
     spec: Mapped[dict[str, Any]]
     device: Mapped[str]
+    priority: Mapped[int] = mapped_column(server_default="0")
     status: Mapped[str] = mapped_column(default="queued")
     stage: Mapped[str | None]
     progress: Mapped[float] = mapped_column(default=0)
@@ -139,7 +144,10 @@ class JobRow(Base):
 
 
 class InputRow(Base):
-    """One object that a job reads: an upload, or an earlier job's student."""
+    """One thing that a job reads: an upload, an earlier job's student, or a URI.
+
+    For a URI, `object_key` is that, and `sha256` is of its objects' names, sizes and ETags.
+    """
 
     __tablename__ = "job_inputs"
 
@@ -205,6 +213,33 @@ class LabelCacheRow(Base):
     source_sha256: Mapped[Key]
     prefix: Mapped[Key]
     used_at: Mapped[datetime]
+
+
+class DeliveryRow(Base):
+    """A job's end, to be told to something outside."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index(None, "status", "due"),)
+
+    job_id: Mapped[OwningJob]
+    target: Mapped[Key]
+    id: Mapped[str]
+    status: Mapped[str] = mapped_column(default="pending")
+    attempts: Mapped[int] = mapped_column(default=0)
+    due: Mapped[float] = mapped_column(default=0)
+    outcome: Mapped[str | None]
+    created_at: Mapped[Created]
+    attempted_at: Mapped[datetime | None]
+
+
+class CounterRow(Base):
+    """One series of the metrics, which all processes add to."""
+
+    __tablename__ = "counters"
+
+    name: Mapped[Key]
+    labels: Mapped[Key]
+    value: Mapped[float]
 
 
 class WorkerRow(Base):

@@ -5,11 +5,14 @@ queued ──claim──▶ running ──▶ succeeded | failed
   └─▶ cancelled ◀────┘
 """
 
+from typing import get_args
+
 from sqlalchemy.orm import Session
 
-from potstill.resources import JobError, Status
+from potstill.resources import JobError, Stage, Status
+from potstill_models import counters
 from potstill_models.database import clock
-from potstill_models.tables import EventRow, JobRow, now
+from potstill_models.tables import DeliveryRow, EventRow, JobRow, new_id, now
 
 MAX_FAILURES = 3
 
@@ -37,6 +40,19 @@ def end(session: Session, job: JobRow, status: Status, error: JobError | None = 
     if status == "succeeded":
         job.stage, job.progress = None, 1
     record(session, job, "status", error.message if error else None)
+    if "webhook" in job.spec:
+        announce(session, job, "webhook")
+    tally = counters.Tally()
+    tally.count(counters.JOBS_ENDED, status)
+    for stage, seconds in (job.report["seconds"] if job.report else {}).items():
+        if stage in get_args(Stage):  # A runner wrote these.
+            tally.observe(counters.STAGE_SECONDS, min(max(0, seconds), 1e9), stage)
+    tally.add_to(session)
+
+
+def announce(session: Session, job: JobRow, target: str) -> None:
+    """In the transaction that ends the job, so that neither is stored without the other."""
+    session.add(DeliveryRow(job_id=job.id, target=target, id=new_id("msg")))
 
 
 def requeue(session: Session, job: JobRow, reason: str, delay: float = 0) -> None:

@@ -3,13 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
-from potstill_models import collector, sweeper
+from potstill_models import collector, deliveries, sweeper, webhooks
 from potstill_models.backend import Backend
-from potstill_models.errors import brief
+from potstill_models.chores import every
 
 _COLLECTIONS_PER_GARBAGE_AGE = 4
 
@@ -37,29 +37,12 @@ def running(backend: Backend) -> Iterator[None]:
             _log.debug("The collector looked at %d objects", sum(1 for _ in seen))
             collect_at = time.monotonic() + settings.garbage_seconds / _COLLECTIONS_PER_GARBAGE_AGE
 
-    with every(settings.sweep_seconds, sweep), every(settings.sweep_seconds, collect):
+    with (
+        every(settings.sweep_seconds, sweep),
+        every(settings.sweep_seconds, collect),
+        deliveries.sending(backend, webhooks.TARGET),
+    ):
         try:
             yield
         finally:
             stopping.set()
-
-
-@contextmanager
-def every(seconds: float, chore: Callable[[], None]) -> Iterator[None]:
-    """Repeat `chore` in a thread. A failure is logged, and the next turn tries again."""
-    stopping = threading.Event()
-
-    def repeat() -> None:
-        while not stopping.wait(seconds):
-            try:
-                chore()
-            except Exception as error:
-                _log.warning("Upkeep failed, and will try again: %s", brief(error))
-
-    thread = threading.Thread(target=repeat, name="upkeep", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        thread.join()

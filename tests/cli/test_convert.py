@@ -30,7 +30,7 @@ from sklearn.tree import DecisionTreeRegressor
 from torch import nn
 
 from potstill import InputError
-from potstill.convert import from_scikit_learn
+from potstill.convert.scikit_learn import from_scikit_learn
 from potstill_cli.main import main
 from tests.support import models
 
@@ -122,7 +122,7 @@ def test_torchscript_is_named_as_the_cause(convert, tmp_path):
     with zipfile.ZipFile(path := tmp_path / "model.pt", "w") as archive:
         for name in ("data.pkl", "constants.pkl", "version"):
             archive.writestr(f"model/{name}", "")
-    assert_refused(convert(path), tmp_path, "TorchScript", "ONNX")
+    assert_refused(convert(path), tmp_path, "TorchScript", "that saved it")
     assert "TorchScript" in models.refusal(tmp_path, path).message
 
 

@@ -1,8 +1,10 @@
 import threading
 from io import BytesIO
 
+import httpx2
 import pytest
 
+import potstill
 from potstill import local
 from potstill.client import Client
 from potstill.errors import ApiError, InputError, JobFailed, PotstillError, Unreachable
@@ -87,3 +89,52 @@ def test_the_local_key_goes_only_to_the_running_local_service(data_dir):
     assert local.key_for("http://127.0.0.1:1") is None
     with pytest.raises(Unreachable, match="potstill serve"):
         Client()
+
+
+def test_a_file_that_the_project_has_is_not_sent_again(service, tmp_path):
+    def upload(name, content, **options):
+        (tmp_path / name).write_text(content)
+        return service.client.upload(tmp_path / name, **options).id
+
+    first = upload("a.txt", "one")
+    assert upload("a.txt", "one") == first
+    others = upload("a.txt", "two"), upload("a.csv", "one"), upload("a.txt", "one", reuse=False)
+    assert len({first, *others}) == 4
+
+
+def test_a_download_carries_on_where_it_was_cut_off(service, tmp_path, monkeypatch):
+    job_id, target = service.finish().id, tmp_path / "student.zip"
+    whole = service.client.download(job_id, "student.zip", tmp_path / "whole").read_bytes()
+    ranges, iter_bytes = [], httpx2.Response.iter_bytes
+
+    def cut_off(response, *_):
+        ranges.append(response.request.headers.get("Range"))
+        content = b"".join(iter_bytes(response))
+        yield content if len(ranges) == 3 else content[:100]
+        if len(ranges) < 3:
+            raise (httpx2.ReadError("cut") if len(ranges) == 1 else KeyboardInterrupt)
+
+    monkeypatch.setattr(httpx2.Response, "iter_bytes", cut_off)
+    with pytest.raises(KeyboardInterrupt):
+        service.client.download(job_id, "student.zip", target)
+    assert not target.exists()
+    assert service.client.download(job_id, "student.zip", target).read_bytes() == whole
+    assert ranges == [None, "bytes=99-", "bytes=198-"]
+
+
+def test_errors_have_types_and_a_key_makes_a_repeat_safe(service, samples):
+    client, given = service.client, {"spec": {"device": "gpu"}, "idempotency_key": "nightly"}
+    first, second = (client.start(samples.onnx, samples.rows, **given) for _ in range(2))
+    assert first.id == second.id
+    for kind, act in [
+        (
+            potstill.InvalidRequest,
+            lambda: client.start(samples.onnx, samples.rows, idempotency_key="nightly"),
+        ),
+        (potstill.Conflict, lambda: client.delete_file(first.spec["teacher"]["file"])),
+        (potstill.NotFound, lambda: client.download("job_none", "a", samples.rows.with_name("a"))),
+        (potstill.AccessDenied, lambda: list(client.workers())),
+        (potstill.JobCancelled, lambda: client.result(client.cancel(first.id).id)),
+    ]:
+        with pytest.raises(kind):
+            act()

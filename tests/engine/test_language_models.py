@@ -1,3 +1,4 @@
+import html
 import itertools
 
 import numpy as np
@@ -83,7 +84,9 @@ def test_kd_lowers_the_kl_and_the_report_shows_it(done):
     assert done.report.soft_labels.bytes_per_token <= 400
     assert figures.trained_tokens > 0 and done.report.student.tokens_per_second > 0
     page = done.artifact("report.html").read_text()
-    assert len(figures.samples) == 3 and all(each.student in page for each in figures.samples)
+    assert len(figures.samples) == 3 and all(
+        html.escape(each.student) in page for each in figures.samples
+    )
     assert "unseen tokens" in done.report.verdict and not done.artifact("student.onnx").exists()
     with pytest.raises(InputError, match="from_pretrained"):
         Student(done.artifact("student.zip"))

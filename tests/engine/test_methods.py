@@ -183,7 +183,10 @@ def mutual(folder, *files, **spec):
 def test_peers_need_no_teacher_and_draw_together(tmp_path, monkeypatch):
     names = np.array(["cat", "dog", "eel"])
     files = [{"x": each["x"], "y": names[each["y"]]} for each in FILES]
-    spec = LABELLED | {"method": {"name": "mutual", "peers": 3}}
+    spec = LABELLED | {
+        "method": {"name": "mutual", "peers": 3},
+        "training": SHORT | {"epochs": 150},
+    }
     done = mutual(tmp_path, *files, **spec)
     assert done.student.labels == names.tolist()
     assert done.report.student.accuracy > 0.8 and done.report.teacher.accuracy > 0.8

@@ -99,13 +99,13 @@ class Postgres(Server):
     def new_schema(self, name):
         """As good as a database, and much quicker to make."""
         self._execute(f"CREATE SCHEMA {name}")
-        return f"{self._url('postgres')}?options=-csearch_path%3D{name}"
+        return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
 
-    def _url(self, name):
+    def url(self, name):
         return f"postgresql://potstill:{SECRET}@127.0.0.1:{self.port}/{name}"
 
     def _execute(self, statement):
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             return connection.execute(statement)
 
 

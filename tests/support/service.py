@@ -64,7 +64,7 @@ class Process:
 
     @property
     def url(self):
-        return self.says(r"Serving at (\S+)")[1]
+        return self.says(r"Serving at ([^\s\"]+)")[1]
 
     def ready(self):
         self.says("Worker ready")

@@ -26,7 +26,7 @@ def test_peers_with_no_teacher(service, tmp_path):
     np.savez(data := tmp_path / "rows.npz", x=(rows := models.rows()), y=rows[:, 0] > 0)
     spec = {"method": {"name": "mutual"}, "transfer_set": {"label": "y"}, "training": QUICK}
     job = service.client.distill(None, data, spec=spec)
-    assert job.spec.teacher is None and job.report.student.accuracy is not None
+    assert "teacher" not in job.spec and job.report.student.accuracy is not None
 
 
 @pytest.mark.parametrize("stack_name", ["embedded"])

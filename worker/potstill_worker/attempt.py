@@ -15,6 +15,7 @@ from potstill.errors import InputError
 from potstill.limits import Limits
 from potstill.resources import JobError
 from potstill.validation import parse_spec
+from potstill_models import logs
 from potstill_models.database import DATABASE_DOWN
 from potstill_models.errors import brief, is_disk_full
 from potstill_models.leases import OUT_OF_MEMORY, Lease, LeaseLost
@@ -53,6 +54,10 @@ class Attempt:
             self._runner.kill()
 
     def run(self) -> None:
+        with logs.about(job_id=self._lease.job_id, attempt=self._lease.attempt):
+            self._run()
+
+    def _run(self) -> None:
         lease = self._lease
         _log.info("%s: attempt %d started", lease.job_id, lease.attempt)
         scratch = TemporaryDirectory(dir=self._bench.scratch, ignore_cleanup_errors=True)
@@ -99,10 +104,7 @@ class Attempt:
         order = protocol.Order(
             job_id=self._lease.job_id,
             spec=parse_spec(self._lease.spec),
-            inputs={
-                row.role: protocol.InputFile(filename=row.filename, sha256=row.sha256)
-                for row in self._lease.inputs
-            },
+            inputs={},
             folder=folder,
             device=self._bench.device,
             threads=self._bench.threads,
@@ -112,7 +114,7 @@ class Attempt:
         )
         with self._bench.template.fork() as runner, _alarm(self._deadline, runner.kill):
             self._runner = runner
-            courier.fetch_inputs()
+            order.inputs = courier.fetch_inputs()
             runner.send(order)
             result = self._attend(runner, order, courier, heartbeat)
         if result is None:

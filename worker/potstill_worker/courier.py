@@ -4,16 +4,18 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from zipfile import ZipFile, ZipInfo
 
 from potstill import hub, protocol
 from potstill.errors import InputError
-from potstill_models.errors import brief, is_disk_full
+from potstill_models.errors import Invalid, brief, is_disk_full
 from potstill_models.leases import Lease
 from potstill_models.store import StoreError, attempt_prefix, checkpoint_key, job_prefix
 from potstill_models.tables import ArtifactRow, InputRow
+from potstill_models.uris import Remote
 from potstill_worker import downloads, scratch
 
 # Failing at once would use up the attempts of every queued job within seconds of an outage.
@@ -33,14 +35,17 @@ class Courier:
         self._checkpoint = checkpoint_key(lease.project_id, lease.job_id)
         self._attempt = attempt_prefix(lease.project_id, lease.job_id, lease.attempt)
 
-    def fetch_inputs(self) -> None:
+    def fetch_inputs(self) -> dict[str, protocol.InputFile]:
         for name in (protocol.INPUTS, protocol.OUTPUTS, protocol.SHARDS):
             (self._folder / name).mkdir()
-        for row in self._lease.inputs:
-            self._fetch_input(row)
+        inputs = {
+            row.role: protocol.InputFile(filename=row.filename, sha256=self._fetch_input(row))
+            for row in self._lease.inputs
+        }
         if self._lease.attempt > 1:
             with suppress(FileNotFoundError):
                 self._fetch(self._checkpoint, protocol.CHECKPOINT)
+        return inputs
 
     def fetch_shard(self, shard: protocol.Shard) -> None:
         with suppress(FileNotFoundError):
@@ -94,12 +99,42 @@ class Courier:
             raise ValueError(f"this job has no {shard.role}")
         return f"{self._lease.label_prefixes[shard.role]}/{shard.digest}"
 
-    def _fetch_input(self, row: InputRow) -> None:
+    def _fetch_input(self, row: InputRow) -> str:
+        """Returns the SHA-256 of its content."""
+        if row.object_key.startswith("s3://"):
+            try:
+                return self._patiently(partial(self._fetch_uri, row))
+            except Invalid as refusal:
+                raise InputError(refusal.code, refusal.message, refusal.param) from None
         with suppress(FileNotFoundError):
             if self._fetch(row.object_key, protocol.INPUTS, row.role) == row.sha256:
-                return
+                return row.sha256
         message = f"The stored copy of {row.filename} is damaged or missing. Upload it again."
         raise InputError("damaged_file", message, row.role)
+
+    def _fetch_uri(self, row: InputRow) -> str:
+        """A folder arrives as a zip, as it does from a client."""
+        remote = Remote(self._settings, self._lease.project_name, row.role, row.object_key)
+        if remote.version != row.sha256:
+            raise remote.changed()
+        digest = hashlib.sha256()
+        with (
+            scratch.create_in(self._folder, protocol.INPUTS, row.role) as file,
+            ExitStack() as opened,
+        ):
+            bundle = opened.enter_context(ZipFile(file, "w")) if remote.is_folder else None
+            for entry in remote.entries:
+                name = ZipInfo(remote.name_of(entry))
+                with (
+                    bundle.open(name, "w", force_zip64=True)
+                    if bundle
+                    else nullcontext(file) as target
+                ):
+                    for chunk in remote.read(entry):
+                        self._check_wanted()
+                        digest.update(chunk)
+                        target.write(chunk)
+        return digest.hexdigest()
 
     def _fetch(self, key: str, *parts: str) -> str:
         """Returns the SHA-256 of what arrived."""

@@ -4,7 +4,7 @@ import logging
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +13,10 @@ from celery.worker import state as celery_state
 from sqlalchemy.exc import SQLAlchemyError
 
 from potstill import protocol, resources
-from potstill.errors import PotstillError
-from potstill_models import jobs, leases, upkeep, workers
+from potstill.errors import PotstillError, needs_extra
+from potstill_models import deliveries, jobs, leases, upkeep, workers
 from potstill_models.backend import Backend
+from potstill_models.chores import every
 from potstill_models.queue import WAKE_TASK, celery_app
 from potstill_models.tables import new_id, now
 from potstill_worker import devices
@@ -37,17 +38,18 @@ def working(
     `exposed` says that other machines can submit jobs although the stack is embedded.
     """
     settings = backend.settings
+    tracking = _tracking(backend)
     with scratch_root(settings.folder("scratch")) as scratch:
-        machine = _probe(template, scratch)
+        machine = probe(template, scratch)
         if (exposed or not settings.embedded) and not settings.allow_unconfined:
-            _require_confinement(machine)
+            require_confinement(machine)
         threads = max(1, devices.usable_cores() // slots)
         bench = Bench(template, scratch, devices.choose(device, machine.gpus), threads)
         worker = Worker(backend, bench, slots, machine.protections)
         announce = partial(workers.announce, backend, worker.identity)
         announce()
         try:
-            with upkeep.every(settings.sweep_seconds, announce), upkeep.running(backend):
+            with every(settings.sweep_seconds, announce), upkeep.running(backend), tracking:
                 try:
                     worker.start()
                     yield worker
@@ -141,7 +143,15 @@ class Worker:
             return attempt
 
 
-def _require_confinement(machine: protocol.Machine) -> None:
+def _tracking(backend: Backend) -> AbstractContextManager[None]:
+    if not backend.settings.mlflow_url:
+        return nullcontext()
+    with needs_extra("mlflow"):
+        from potstill_worker import tracking
+    return deliveries.sending(backend, tracking.TARGET)
+
+
+def require_confinement(machine: protocol.Machine) -> None:
     if missing := sorted(_PROTECTIONS.difference(machine.protections)):
         raise PotstillError(
             "unconfined",
@@ -151,7 +161,7 @@ def _require_confinement(machine: protocol.Machine) -> None:
         )
 
 
-def _probe(template: Template, scratch: Path) -> protocol.Machine:
+def probe(template: Template, scratch: Path) -> protocol.Machine:
     """Ask a runner, since neither the worker nor the template may touch CUDA."""
     with TemporaryDirectory(dir=scratch) as folder, template.fork() as runner:
         runner.send(protocol.Probe(folder=folder))

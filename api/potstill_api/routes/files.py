@@ -35,9 +35,15 @@ async def upload_file(
 
 
 @router.get("")
-def list_files(project: Project, window: NameWindow) -> Page[File]:
-    """The project's files, newest first."""
-    return files.page(project.backend, project.project_id, window)
+def list_files(
+    project: Project,
+    window: NameWindow,
+    sha256: str | None = None,
+    bytes: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+) -> Page[File]:
+    """The project's files, newest first. The filters find one that need not be uploaded again."""
+    equal = {name: x for name, x in (("sha256", sha256), ("bytes", bytes)) if x is not None}
+    return files.page(project.backend, project.project_id, window, **equal)
 
 
 @router.get("/{file_id}")

@@ -23,8 +23,9 @@ def list_workers(backend: Operator, window: NameWindow) -> Page[Worker]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def prometheus_metrics(backend: Operator) -> Response:
+def prometheus_metrics(backend: Operator, request: Request) -> Response:
     """Prometheus metrics. Needs an operator key."""
+    request.app.state.requests.flush()
     return Response(generate_latest(ServiceCollector(backend)), media_type=CONTENT_TYPE_LATEST)
 
 

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from potstill.errors import InputError, blame, needs_extra
+from potstill_cli import options
+from potstill_cli.output import result
 
 if TYPE_CHECKING:
-    from potstill.convert import Check
+    from potstill.convert.check import Check
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -26,11 +28,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--example", type=_FILE, help="Real rows to check on: a table or a NumPy file.")
 @click.option("--code", type=_FILE, help="The script that defines the model's class. It is run.")
+@options.as_json
 def convert(model: Path, output: Path, example: Path | None, code: Path | None) -> None:
     """Turn MODEL into an ONNX teacher, checked against the original.
 
-    MODEL is a whole PyTorch module, a .pt2 file, or a joblib or pickled scikit-learn model.
-    Loading it runs the code inside, so convert only files that you trust.
+    MODEL is a whole PyTorch module, TorchScript, a .pt2 file, or a joblib or pickled scikit-learn
+    model. Loading it runs the code inside, so convert only files that you trust.
     """
     if output.suffix.lower() != ".onnx":
         raise click.BadParameter("the name must end in .onnx", param_hint="--output")
@@ -54,19 +57,20 @@ def convert(model: Path, output: Path, example: Path | None, code: Path | None) 
         summary += f" Of those, {check.differing_rows:,} take another branch in some tree."
     if not example:
         summary += " Real rows, given with --example, make a better check."
-    click.echo(summary, err=True)
+    result({"output": output, **vars(check)}, summary, err=True)
 
 
 def _converter(model: Any) -> Callable[[Any, Path, Any], Check]:
     if hasattr(model, "get_params"):
-        from potstill.convert import from_scikit_learn
+        with needs_extra("convert"):
+            from potstill.convert.scikit_learn import from_scikit_learn
 
         return from_scikit_learn
     with needs_extra("convert"):
-        from potstill_cli import torch_export
+        from potstill.convert import pytorch
 
-    if isinstance(model, torch_export.Model):
-        return torch_export.from_torch
+    if isinstance(model, pytorch.Model):
+        return pytorch.from_torch
     message = f"It holds a {type(model).__name__}, not a PyTorch or scikit-learn model."
     if isinstance(model, Mapping):
         message += (

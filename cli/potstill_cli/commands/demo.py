@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from potstill.errors import needs_extra
-from potstill_cli import parts
+from potstill_cli import options, parts
 from potstill_cli.commands import distill
 
 
@@ -18,6 +18,7 @@ from potstill_cli.commands import distill
     show_default=True,
     help="The folder for the teacher, the data and the student.",
 )
+@options.as_json
 def demo(output: Path) -> None:
     """Distil a digit classifier through HTTP, on a throwaway service."""
     with needs_extra("server"):

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from potstill_cli import options, parts
+from potstill_cli import exits, options, parts
+from potstill_cli.output import result, wants_json
 
 if TYPE_CHECKING:
     from potstill.client import Client
-    from potstill.sources import Teachers
 
 
 def _assignments(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
@@ -41,10 +41,16 @@ def _classes(_: click.Context, __: click.Parameter, text: str | None) -> list[in
 
 
 @click.command()
-@click.argument("teacher")
-@click.argument("data", type=options.EXISTING)
+@click.argument("teacher", required=False)
+@click.argument("data", required=False)
+@click.option(
+    "--spec",
+    "spec_path",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A YAML or JSON file of the spec. Arguments and options override it.",
+)
 @options.output_folder
-@click.option("--eval", "eval_data", type=options.EXISTING, help="Rows to measure the student on.")
+@click.option("--eval", "eval_data", help="Rows to measure the student on.")
 @click.option("--eval-label", help="Where the eval set holds its labels.")
 @options.input_names
 @options.encoding
@@ -71,28 +77,39 @@ def _classes(_: click.Context, __: click.Parameter, text: str | None) -> list[in
     callback=_assignments,
     help="Any field of the spec, such as method.temperature=3.",
 )
+@click.option("--idempotency-key", help="A repeat with the same key waits for the first job.")
 @options.url
 @options.as_json
 def distill(
-    teacher: str,
-    data: Path,
+    teacher: str | None,
+    data: str | None,
+    spec_path: Path | None,
     output: Path,
-    eval_data: Path | None,
+    eval_data: str | None,
     members: Sequence[str],
     others: dict[str, Any],
     url: str | None,
-    as_json: bool,
     **chosen: Any,
 ) -> None:
     """Train a student from TEACHER on the rows in DATA, and download it.
 
-    TEACHER is a file, a folder, a hub name or an earlier job's id. For the method mutual it is -.
+    TEACHER is a file, a folder, an s3:// URI, a hub name or an earlier job's id. For the method
+    mutual it is -. DATA is a file, a folder or a URI. Both may come from --spec instead.
 
     With no service named or running, one runs for the duration. Ctrl-C cancels the job.
+    Exits with 3 if the job fails, and with 4 if its goal is not met.
     """
     from potstill import sources
+    from potstill_cli import spec_file
 
-    if chosen["eval_label"] and not eval_data:
+    if not (data or spec_path):
+        raise click.UsageError("Give TEACHER and DATA, or --spec.")
+    for source in filter(None, (data, eval_data)):
+        if not source.startswith("s3://"):
+            options.EXISTING.convert(source, None, None)
+    spec = spec_file.read(spec_path) if spec_path else {}
+    has_eval_set = eval_data or spec.get("eval_set")
+    if chosen["eval_label"] and not has_eval_set:
         raise click.UsageError("--eval-label needs --eval.")
     fields = {
         "teacher.architecture.name": chosen["architecture"] or (chosen["activation"] and "mlp"),
@@ -100,7 +117,7 @@ def distill(
         "teacher.classes": chosen["classes"],
         **{
             f"{role}.{option}": chosen[option] or None
-            for role in ("transfer_set", *(["eval_set"] if eval_data else []))
+            for role in ("transfer_set", *(["eval_set"] if has_eval_set else []))
             for option in ("input", "encoding", "label_folders")
         },
         "transfer_set.label": chosen["label"],
@@ -114,8 +131,8 @@ def distill(
         "training.seed": chosen["seed"],
         "device": chosen["device"],
     }
-    spec = _nested({path: value for path, value in fields.items() if value is not None} | others)
-    teachers = None if teacher == "-" else [teacher, *members] if members else teacher
+    _assign(spec, {path: value for path, value in fields.items() if value is not None} | others)
+    teachers: Any = None if teacher in ("-", None) else [teacher, *members] if members else teacher
     sources.plan(spec, teachers, data, eval_data, chosen["pretrained"])
     nearest = next(folder for folder in (output, *output.absolute().parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -129,44 +146,39 @@ def distill(
             spec,
             output,
             student=chosen["pretrained"],
-            as_json=as_json,
+            idempotency_key=chosen["idempotency_key"],
         )
 
 
 def run(
     client: Client,
-    teacher: Teachers,
-    data: Path,
-    eval_data: Path | None,
+    teacher: Any,
+    data: Any,
+    eval_data: Any,
     spec: dict[str, Any],
-    output: Path,
-    *,
-    student: str | None = None,
-    as_json: bool = False,
+    folder: Path,
+    **more: Any,
 ) -> None:
     from potstill_cli import display
 
-    job = client.start(teacher, data, eval_data=eval_data, student=student, spec=spec)
+    job = client.start(teacher, data, eval_data=eval_data, spec=spec, **more)
     try:
         click.echo(f"Submitted {job.id}", err=True)
-        with display.progress_bar(client, job):
-            job = client.result(job.id)
+        job = client.result(job.id, progress=True)
     except KeyboardInterrupt:
         if not client.job(job.id).ended:
             client.cancel(job.id)
             click.echo(f"Cancelled {job.id}", err=True)
         raise
-    client.download_all(job.id, output)
-    if as_json:
-        click.echo(job.model_dump_json(indent=2))
-    elif job.report:
+    client.download_all(job.id, folder)
+    if job.report and not wants_json():
         display.show_report(job.report)
-        click.echo(f"The student is in {output / 'student.zip'}")
+    result(job.model_dump(mode="json"), f"The student is in {folder / 'student.zip'}")
+    exits.unless_goal_met(job)
 
 
-def _nested(values: dict[str, Any]) -> dict[str, Any]:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`. Keys of `metadata` and `sweep` hold dots themselves."""
-    spec: dict[str, Any] = {}
+def _assign(spec: dict[str, Any], values: dict[str, Any]) -> None:
+    """Set `{"a.b": 1}` as `{"a": {"b": 1}}`. Keys of `metadata` and `sweep` hold dots."""
     for path, value in values.items():
         *parents, last = path.split(".", 1 if path.startswith(("metadata.", "sweep.")) else -1)
         place = spec
@@ -175,4 +187,3 @@ def _nested(values: dict[str, Any]) -> dict[str, Any]:
             if not isinstance(place, dict):
                 raise click.UsageError(f"{path} is inside {name}, which is set to a single value.")
         place[last] = value
-    return spec

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from potstill_cli import options
+from potstill_cli.output import result
 
 
 @click.command()
@@ -19,6 +20,7 @@ from potstill_cli import options
 @options.encoding
 @click.option("--label", help="A column of labels, to be ignored.")
 @click.option("--int8", is_flag=True, help="Run the student's 8-bit file.")
+@options.as_json
 def predict(student: Path, data: Path, output: Path, int8: bool, **reading: object) -> None:
     """Run STUDENT, a student.zip, on the rows in DATA. Needs no service and no torch."""
     from potstill.student import Student
@@ -32,4 +34,4 @@ def predict(student: Path, data: Path, output: Path, int8: bool, **reading: obje
     model = Student(student, int8=int8)
     with predictions.replacing(output) as draft:
         rows = write(draft, model.predict_file(data, **reading), model.labels)
-    click.echo(f"Wrote {rows:,} rows to {output}", err=True)
+    result({"output": output, "rows": rows}, f"Wrote {rows:,} rows to {output}", err=True)

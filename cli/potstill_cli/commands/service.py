@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +14,8 @@ import click
 
 from potstill import local
 from potstill.errors import PotstillError, needs_extra
-from potstill_cli import parts
+from potstill_cli import options, parts
+from potstill_cli.output import result, wants_json
 
 if TYPE_CHECKING:
     from potstill_models.backend import Backend
@@ -35,9 +37,10 @@ _log = logging.getLogger("potstill")
 @_port
 @_device
 @_slots
+@options.as_json
 def serve(host: str, port: int, device: str, slots: int) -> None:
     """Migrate, then run the API and one worker."""
-    parts.log_to_stderr(logging.INFO)
+    _start_logging()
     with (
         suppress(KeyboardInterrupt),
         parts.start_engine(preload=True) as template,
@@ -51,9 +54,10 @@ def serve(host: str, port: int, device: str, slots: int) -> None:
 @click.command()
 @_host
 @_port
+@options.as_json
 def api(host: str, port: int) -> None:
     """Run the HTTP API alone."""
-    parts.log_to_stderr(logging.INFO)
+    _start_logging()
     with suppress(KeyboardInterrupt), parts.opened() as backend, _api(backend, host, port):
         from potstill_models import upkeep
 
@@ -65,12 +69,14 @@ def api(host: str, port: int) -> None:
 @_device
 @_slots
 @click.option("--check", is_flag=True, help="Only ask whether this machine has a live worker.")
+@options.as_json
 def worker(device: str, slots: int, check: bool) -> None:
     """Run a worker on one device. Stopping it hands its jobs back to the queue."""
     if check:
         _check_worker()
+        result({"alive": True})
         return
-    parts.log_to_stderr(logging.INFO)
+    _start_logging()
     with (
         suppress(KeyboardInterrupt),
         parts.start_engine(preload=True) as template,
@@ -81,10 +87,25 @@ def worker(device: str, slots: int, check: bool) -> None:
 
 
 @click.command()
+@options.as_json
 def migrate() -> None:
     """Bring the database's schema up to date."""
     with parts.opened(migrate=True):
-        click.echo("The schema is up to date.")
+        result({"current": True}, "The schema is up to date.")
+
+
+def _start_logging() -> None:
+    with needs_extra("server"):
+        from potstill_models.logs import JsonFormatter
+        from potstill_models.settings import load_settings
+
+    if wants_json():
+        os.environ["POTSTILL_LOG_FORMAT"] = "json"
+    parts.log_to_stderr(logging.INFO)
+    if load_settings().json_logs:
+        logging.captureWarnings(True)
+        for handler in logging.root.handlers:
+            handler.setFormatter(JsonFormatter())
 
 
 @contextmanager

@@ -35,8 +35,8 @@ def load(example: Any, wanted: Sequence[str] = (), texts: Collection[int] = ()) 
     return example[:_MAX_ROWS]
 
 
-def made_up(*shape: int) -> Array:
-    return np.random.default_rng(0).standard_normal((_MADE_UP_ROWS, *shape))
+def made_up(*shape: int, rows: int = _MADE_UP_ROWS) -> Array:
+    return np.random.default_rng(0).standard_normal((rows, *shape))
 
 
 def as_numbers(rows: Any) -> Array:

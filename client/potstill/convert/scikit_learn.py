@@ -58,6 +58,7 @@ def from_scikit_learn(model: Any, path: Path, example: Any = None) -> check.Chec
         feed = {value.name: feed[value.name] for value in converted.graph.input}
     else:
         feed = as_one
+    converted.graph.name = "teacher"  # Not a random one, so that an upload is recognised again.
     onnx.save(converted, path, "protobuf")
 
     has_trees = any(node.op_type.startswith("TreeEnsemble") for node in converted.graph.node)

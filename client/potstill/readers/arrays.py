@@ -23,7 +23,7 @@ def read(file: DataFile) -> tuple[Array, Array | None]:
     """The rows, and the labels if the options name any."""
     kind = identify(file.path)
     if kind not in ("npy", "npz"):
-        pickled = kind in ("pickle", "torch", "old_torch", "torch_code")
+        pickled = kind in ("pickle", "torch", "old_torch", "torch_code", "torch_script")
         what = "a pickle, which could run code when loaded" if pickled else "not a NumPy file"
         raise InputError(
             "unsupported_data", f"This is {what}. Save the rows with `numpy.save` or `numpy.savez`."

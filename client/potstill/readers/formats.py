@@ -8,7 +8,16 @@ from typing import Literal
 from potstill.errors import InputError
 
 Format = Literal[
-    "npy", "npz", "zip", "torch", "old_torch", "torch_code", "pickle", "safetensors", "other"
+    "npy",
+    "npz",
+    "zip",
+    "torch",
+    "old_torch",
+    "torch_code",
+    "torch_script",
+    "pickle",
+    "safetensors",
+    "other",
 ]
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -58,11 +67,7 @@ def _inside_zip(path: Path) -> Format:
     # Torch puts everything under one folder, named after the file.
     inner = {name.partition("/")[2] for name in names}
     if "constants.pkl" in inner:
-        raise InputError(
-            "unsupported_teacher",
-            "This is TorchScript, which PyTorch no longer reads. Export it to ONNX with the "
-            "version that saved it, and send that.",
-        )
+        return "torch_script"
     if "archive_format" in inner or "serialized_exported_program.json" in names:
         return "torch_code"
     return "torch" if "data.pkl" in inner else "zip"

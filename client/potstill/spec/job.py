@@ -22,6 +22,7 @@ from potstill.spec.parts import (
     SpecPart,
     TaskName,
     Text,
+    Uri,
 )
 from potstill.spec.students import PretrainedStudent, StudentSpec
 from potstill.spec.teachers import TeacherModel, TeacherSpec
@@ -43,8 +44,30 @@ class DataOptions(SpecPart):
 
 
 class DataSpec(DataOptions):
-    file: Name
+    file: Name | None = None
     """An uploaded array, table, text file or archive of images."""
+    uri: Uri | None = None
+    """The same on S3, or a folder there if it ends in a slash."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.file or self.uri):
+            raise _missing("file")
+        if self.file and self.uri:
+            raise ValueError("give only one of `file` and `uri`")
+        return self
+
+
+class Webhook(SpecPart):
+    """Told when the job ends, with a Standard Webhooks signature."""
+
+    url: Annotated[str, StringConstraints(max_length=2000, pattern=r"^https?://[!-~]+$")]
+
+
+def _missing(field: str) -> ValidationError:
+    return ValidationError.from_exception_data(
+        "Spec", [{"type": "missing", "loc": (field,), "input": None}]
+    )
 
 
 def _name_from_options(*parts: type[SpecPart]) -> Callable[[Any], Any]:
@@ -135,15 +158,16 @@ class Spec(SpecPart):
     sweep: dict[SweptPath, Annotated[list[SweptValue], Field(min_length=1)]] | None = None
     """Paths in this spec, with the values to try in every combination."""
     device: Device = "auto"
+    priority: Annotated[StrictInt, Field(ge=-1000, le=1000)] | None = None
+    """Among the project's queued jobs, a higher one starts sooner. By default 0."""
+    webhook: Webhook | None = None
     metadata: Annotated[dict[Name, Text], Field(max_length=50)] = {}  # noqa: RUF012
     """Your own tags. `GET /v1/jobs` filters on them."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not (self.teacher or (self.method and self.method.name == "mutual")):
-            raise ValidationError.from_exception_data(
-                "Spec", [{"type": "missing", "loc": ("teacher",), "input": None}]
-            )
+            raise _missing("teacher")
         if self.sweep:
             self.variants()
         else:
@@ -199,3 +223,8 @@ class Spec(SpecPart):
             "student": self.student.file if isinstance(self.student, PretrainedStudent) else None,
         }
         return {role: file_id for role, file_id in named.items() if file_id}
+
+    def uris(self) -> dict[str, str]:
+        """What the job reads from S3, by the field that names each."""
+        parts = {**self.teachers(), "transfer_set": self.transfer_set, "eval_set": self.eval_set}
+        return {role: part.uri for role, part in parts.items() if part and part.uri}

@@ -12,6 +12,14 @@ Width = Annotated[StrictInt, Field(ge=1, le=16_384)]
 _WORD = r"[A-Za-z0-9_]+([.-]+[A-Za-z0-9_]+)*"
 HubName = Annotated[str, StringConstraints(max_length=200, pattern=f"^{_WORD}(/{_WORD})?$")]
 Revision = Annotated[str, StringConstraints(max_length=200, pattern=f"^{_WORD}(/{_WORD})*$")]
+# No empty, `.` or `..` step, which a server or proxy might resolve to somewhere else.
+_STEP = r"\.*[^/.\\\x00-\x1f][^/\\\x00-\x1f]*"
+Uri = Annotated[
+    str,
+    StringConstraints(
+        max_length=1000, pattern=rf"^s3://[a-z0-9][a-z0-9._-]{{1,62}}/({_STEP}/)*({_STEP})?$"
+    ),
+]
 Side = Annotated[StrictInt, Field(ge=1, le=4096)]
 
 TaskName = Literal["classification", "regression", "embedding", "masked_lm", "causal_lm"]

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from potstill.spec.parts import Activation, Name, Side, SpecPart, Stored
+from potstill.spec.parts import Activation, Name, Side, SpecPart, Stored, Uri
 
 
 class MlpArchitecture(SpecPart):
@@ -61,6 +61,8 @@ class Preprocess(SpecPart):
 class TeacherModel(Stored):
     """One model, and how to read it."""
 
+    uri: Uri | None = None
+    """An object on S3, or a folder if it ends in a slash."""
     job: Name | None = None
     """An earlier job, whose student becomes the teacher."""
     architecture: Architecture | None = None
@@ -84,30 +86,30 @@ class TeacherModel(Stored):
 
 
 class Member(TeacherModel):
-    """A teacher in an ensemble: give one of `file`, `hub` and `job`."""
+    """A teacher in an ensemble: give one of `file`, `uri`, `hub` and `job`."""
 
     weight: Annotated[float, Field(gt=0, le=1e9)] = 1
     """Its say in the mean, relative to the others'."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if [self.file, self.hub, self.job].count(None) != 2:
-            raise ValueError("give exactly one of `file`, `hub` and `job`")
+        if [self.file, self.uri, self.hub, self.job].count(None) != 3:
+            raise ValueError("give exactly one of `file`, `uri`, `hub` and `job`")
         if self.classes:
             raise ValueError("`classes` belongs beside `ensemble`, not in a member")
         return self
 
 
 class TeacherSpec(TeacherModel):
-    """The model to copy: give one of `file`, `hub`, `job` and `ensemble`."""
+    """The model to copy: give one of `file`, `uri`, `hub`, `job` and `ensemble`."""
 
     ensemble: Annotated[list[Member], Field(min_length=2, max_length=32)] | None = None
     """Teachers whose probabilities or values are averaged. Classes are matched by name."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if [self.file, self.hub, self.job, self.ensemble].count(None) != 3:
-            raise ValueError("give exactly one of `file`, `hub`, `job` and `ensemble`")
+        if [self.file, self.uri, self.hub, self.job, self.ensemble].count(None) != 4:
+            raise ValueError("give exactly one of `file`, `uri`, `hub`, `job` and `ensemble`")
         for option in ("architecture", "preprocess", "columns", "output"):
             if self.ensemble and getattr(self, option):
                 raise ValueError(f"`{option}` belongs in each member of `ensemble`")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from potstill import evidence
 from potstill.evidence import TrialRecord
 from potstill.report import Fidelity
 
@@ -62,15 +63,9 @@ def _scaled(value: float) -> tuple[float, str]:
     return value, ""
 
 
-def flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """Nested settings by their dotted paths, without those that are not set."""
-    found: dict[str, str] = {}
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            found |= flat(value, f"{prefix}{name}.")
-        elif value is not None:
-            found[f"{prefix}{name}"] = f"{value:g}" if isinstance(value, float) else str(value)
-    return found
+def flat(settings: Mapping[str, Any]) -> dict[str, str]:
+    paths = evidence.flat(settings).items()
+    return {path: f"{value:g}" if isinstance(value, float) else str(value) for path, value in paths}
 
 
 def differences(trials: Sequence[TrialRecord]) -> list[str]:

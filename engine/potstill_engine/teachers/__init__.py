@@ -137,4 +137,5 @@ _FORMATS: dict[Format, Callable[[Path, Job], Teacher]] = {
     "npz": _data,
     "pickle": _code,
     "torch_code": _code,
+    "torch_script": _code,
 }

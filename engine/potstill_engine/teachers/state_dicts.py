@@ -50,8 +50,8 @@ def read(path: Path) -> Weights:
 def runs_code() -> InputError:
     return InputError(
         "unsafe_teacher",
-        "This is a pickled model (a whole module, .pt2 or joblib), and loading it could "
-        "run code. If it is yours, run `potstill convert MODEL -o teacher.onnx` on your own "
+        "This is a pickled model (a whole module, TorchScript, .pt2 or joblib), and loading it "
+        "could run code. If it is yours, run `potstill convert MODEL -o teacher.onnx` on your own "
         "machine and send that, or save `model.state_dict()`.",
     )
 
