@@ -15,11 +15,15 @@ from potstill_cli import digits
 from potstill_engine.evidence.classes import probabilities
 
 _SEEDS = 10
+_SENTENCES, _PHRASES = 2000, 8000
+_FALLBACK = ["Work", "Calls promised", "Calls made", "Agreement promised", "Fresh rows"]
 _QUICK = {"training": {"effort": "quick"}}
 
 
 def main() -> None:
-    options = contest.parser(__doc__, ["goal", "control", "cost", "fallback"]).parse_args()
+    options = contest.parser(
+        __doc__, ["goal", "control", "cost", "fallback", "phrases"]
+    ).parse_args()
     sst2 = options.data / "sst2"
     with harness.service() as service, contest.scratch() as name:
         client, folder = service.client, Path(name)
@@ -46,10 +50,28 @@ def main() -> None:
             test[::2].to_csv(halves[0], index=False)
             test[1::2].to_csv(halves[1], index=False)
             forest = letter / "teacher.onnx", letter / "transfer.csv"
-            header = ["Work", "Calls promised", "Calls made", "Agreement promised", "Fresh rows"]
             rows = _fallback(client, "Letter", forest, *halves, folder)
             rows += _fallback(client, "SST-2", bert, sst2 / "test.csv", sst2 / "dev.csv", folder)
-            harness.print_table(header, rows)
+            harness.print_table(_FALLBACK, rows)
+        if "phrases" in options.parts:
+            transfer, *halves = _phrases(sst2, folder)
+            rows = _fallback(client, "SST-2 phrases", (bert[0], transfer), *halves, folder)
+            harness.print_table(_FALLBACK, rows)
+
+
+def _phrases(sst2: Path, folder: Path) -> list[Path]:
+    """Some sentences to train on, and two large sets of phrases from the other sentences."""
+    sentences = pd.read_csv(sst2 / "train.csv")["text"][:_SENTENCES]
+    phrases, seen = (
+        pd.read_csv(sst2 / "train_phrases.csv.gz")["text"].dropna(),
+        "\n".join(sentences),
+    )
+    unseen = phrases[[phrase not in seen for phrase in phrases]].drop_duplicates()
+    unseen = unseen.sample(2 * _PHRASES, random_state=0)
+    paths = [folder / f"{name}.csv" for name in ("sentences", "promised", "fresh")]
+    for path, rows in zip(paths, (sentences, unseen[::2], unseen[1::2]), strict=True):
+        rows.to_csv(path, index=False)
+    return paths
 
 
 def _goal(client: Client, files: digits.Files) -> list[object]:

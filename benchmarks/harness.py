@@ -8,6 +8,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -32,6 +33,7 @@ _START_SECONDS = 180
 @dataclass(frozen=True)
 class Service:
     client: Client
+    key: str
     pid: int
     """The process that runs the API and the worker. Runners are its descendants."""
 
@@ -74,7 +76,7 @@ def service(*options: str, **settings: str) -> Iterator[Service]:
                 _wait_for_worker(client, process)
                 teacher, rows, spec = tiny_job(folder)
                 distill(client, teacher, rows, spec=spec)
-                yield Service(client, process.pid)
+                yield Service(client, key, process.pid)
             except Exception:
                 print((folder / "log").read_text()[-4000:], file=sys.stderr)
                 raise
@@ -110,6 +112,30 @@ def distill(
     if not cache:
         empty_cache(client)
     return Result(seconds, job.report, loaded, job)
+
+
+@contextmanager
+def peak_memory(pid: int, field: str) -> Iterator[list[int]]:
+    """The most bytes that the service and its largest descendant held, by a field of /proc."""
+    peak, done = [0], threading.Event()
+
+    def held(process: int) -> int:
+        with suppress(OSError, IndexError):
+            status = Path(f"/proc/{process}/status").read_text()
+            return 1024 * int(status.split(f"{field}:")[1].split()[0])
+        return 0
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            below = (held(child.pid) for child in psutil.Process(pid).children(recursive=True))
+            peak[0] = max(peak[0], held(pid) + max(below, default=0))
+
+    (thread := threading.Thread(target=watch)).start()
+    try:
+        yield peak
+    finally:
+        done.set()
+        thread.join()
 
 
 def empty_cache(client: Client) -> None:

@@ -1,13 +1,9 @@
 """Language models: GPT-2 into DistilGPT2 beside TRL, and SmolLM2 360M into 135M on prompts."""
 
 import json
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 import transformers
 
@@ -22,7 +18,7 @@ _WINDOW, _EPOCHS, _TEST_TOKENS = 256, 3, 20_000
 
 def main() -> None:
     arguments = contest.parser(__doc__, ["gkd", "sequence", "reverse_kl"])
-    arguments.add_argument("--characters", type=int, default=110_000, help="Of WikiText-2 valid.")
+    arguments.add_argument("--characters", type=int, default=80_000, help="Of WikiText-2 valid.")
     options = arguments.parse_args()
     for part in options.parts:
         with contest.scratch() as folder:
@@ -39,7 +35,7 @@ def _against_gkd(data: Path, characters: int, folder: Path) -> None:
     train.write_text(valid[:characters], "utf-8")
     aside.write_text(valid[-5000:], "utf-8")  # So that none of the slice is held out.
     spec = {"training": {"epochs": _EPOCHS, "max_tokens": _WINDOW}}
-    with harness.service() as service, _peak_memory(service.pid) as peak:
+    with harness.service() as service, harness.peak_memory(service.pid, "VmHWM") as peak:
         result = harness.distill(
             service.client,
             teacher,
@@ -92,25 +88,6 @@ def _perplexity(folder: Path, windows: torch.Tensor) -> float:
     return float(
         torch.stack([model(ids, labels=ids).loss for ids in windows.split(2)]).mean().exp()
     )
-
-
-@contextmanager
-def _peak_memory(pid: int) -> Iterator[list[int]]:
-    """The service's own resident memory, plus the high-water mark of its largest process below."""
-    peak, done, service = [0], threading.Event(), psutil.Process(pid)
-
-    def watch() -> None:
-        while not done.wait(0.5):
-            for child in service.children(recursive=True):
-                with suppress(OSError, IndexError):
-                    mark = Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1]
-                    peak[0] = max(peak[0], 1024 * int(mark.split()[0]) + service.memory_info().rss)
-
-    threading.Thread(target=watch).start()
-    try:
-        yield peak
-    finally:
-        done.set()
 
 
 def _on_prompts(prompts: Path, method: str) -> None:

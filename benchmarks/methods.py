@@ -19,7 +19,7 @@ from potstill import Client, Student
 from potstill_cli import digits
 
 COMMON = ("labels_only", "kd", "logits", "fitnets", "relational", "born_again", "mutual")
-_FASHION_ROWS, _SENTENCES = 6000, 3000
+_FASHION_ROWS, _SENTENCES = 6000, 2000
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ STACKS = ("embedded", "production")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests of the service share one process and its servers. The rest run beside them."""
+    """Tests of one stack share a process and its servers. The rest run beside them."""
     for item in items:
         shares = {"stack_name", "servers"} & set(item.fixturenames)
-        item.add_marker(pytest.mark.xdist_group("service" if shares else item.path.name))
+        stack = getattr(item, "callspec", None) and item.callspec.params.get("stack_name")
+        group = stack if stack and "servers" not in shares else "production"
+        item.add_marker(pytest.mark.xdist_group(group if shares else item.path.name))
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,14 @@
 """What every request passes before a route sees it: the key, and the limits on a body."""
 
 import re
+from functools import partial
 from itertools import accumulate
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from potstill_api import problems
+from potstill_api.batching import Batched
 from potstill_models import keys
 from potstill_models.backend import Backend
 from potstill_models.errors import Forbidden, Invalid, TooLarge, Unauthorized
@@ -23,6 +24,7 @@ class Gate:
     def __init__(self, app: ASGIApp, backend: Backend) -> None:
         self._app = app
         self._backend = backend
+        self._callers = Batched(partial(keys.callers, backend.database))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -48,7 +50,9 @@ class Gate:
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
             raise Unauthorized("missing_key", "Send your API key as `Authorization: Bearer KEY`.")
-        return await run_in_threadpool(keys.authenticate, self._backend.database, key.strip())
+        if caller := await self._callers.get(key.strip()):
+            return caller
+        raise Unauthorized("invalid_key", "The API key is unknown or has been revoked.")
 
     def _limit(self, request: Request, receive: Receive, *, upload: bool) -> Receive:
         # The framework's own limit answers in plain text, without naming the setting.

@@ -3,11 +3,15 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from starlette.concurrency import run_in_threadpool
 
+from potstill.resources import Job
+from potstill_api.batching import Batched
 from potstill_models import jobs
 from potstill_models.backend import Backend
+from potstill_models.errors import NotFound
 
 _POLL_SECONDS = 0.02
 
@@ -26,7 +30,13 @@ class Watcher:
         self._backend = backend
         self._waiters: set[_Waiter] = set()
         self._polling: asyncio.Task[None] | None = None
+        self._jobs = Batched(partial(jobs.several, backend))
         self.closing = False
+
+    async def job(self, project_id: str, job_id: str) -> Job:
+        if job := await self._jobs.get((project_id, job_id)):
+            return job
+        raise NotFound("job", job_id)
 
     async def until_ended(self, job_id: str, seconds: float) -> None:
         await self._wait(_Waiter(job_id, lambda _: False), seconds)

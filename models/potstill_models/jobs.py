@@ -70,9 +70,13 @@ def ring(backend: Backend, devices: Iterable[str]) -> None:
                 backend.queue.ring(queue)
 
 
-def get(backend: Backend, project_id: str, job_id: str) -> Job:
+def several(backend: Backend, wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Job]:
+    """The jobs that exist, by their project's id and their own."""
+    query = select(JobRow).where(JobRow.id.in_([job_id for _, job_id in wanted]))
     with backend.database.read() as session:
-        return _present(session, [find(session, project_id, job_id)])[0]
+        rows = [row for row in session.scalars(query) if (row.project_id, row.id) in wanted]
+        answers = zip(rows, _present(session, rows), strict=True)
+        return {(row.project_id, row.id): job for row, job in answers}
 
 
 def page(

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,7 +16,7 @@ from sqlalchemy.orm import Session
 
 from potstill import local
 from potstill_models.database import Database
-from potstill_models.errors import Invalid, NotFound, Unauthorized
+from potstill_models.errors import Invalid, NotFound
 from potstill_models.settings import Settings
 from potstill_models.tables import KeyRow, ProjectRow, new_id, now
 
@@ -29,15 +30,14 @@ class Caller:
     read_only: bool
 
 
-def authenticate(database: Database, key: str) -> Caller:
-    query = select(KeyRow.project_id, KeyRow.operator, KeyRow.read_only).where(
-        KeyRow.sha256 == _hash(key), KeyRow.revoked_at.is_(None) | (KeyRow.revoked_at > now())
+def callers(database: Database, keys: Collection[str]) -> dict[str, Caller]:
+    """Of those `keys` that work."""
+    hashed = {_hash(key): key for key in keys}
+    query = select(KeyRow.sha256, KeyRow.project_id, KeyRow.operator, KeyRow.read_only).where(
+        KeyRow.sha256.in_(hashed), KeyRow.revoked_at.is_(None) | (KeyRow.revoked_at > now())
     )
     with database.read() as session:
-        found = session.execute(query).first()
-    if found is None:
-        raise Unauthorized("invalid_key", "The API key is unknown or has been revoked.")
-    return Caller(*found)
+        return {hashed[row[0]]: Caller(*row[1:]) for row in session.execute(query)}
 
 
 def create(

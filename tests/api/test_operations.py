@@ -85,7 +85,7 @@ def test_a_rotated_key_works_for_its_grace_and_passes_on_its_rights(stack):
 
     first = keys.create(database, "search", read_only=True)
     second = keys.rotate(database, first, hour)
-    assert keys.authenticate(database, first) == keys.authenticate(database, second)
+    assert keys.callers(database, [first])[first] == keys.callers(database, [second])[second]
     third = keys.rotate(database, second, timedelta())
     assert [works(key) for key in (first, second, third)] == [True, False, True]
     keys.revoke(database, first)

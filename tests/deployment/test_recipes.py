@@ -17,7 +17,6 @@ from sklearn.preprocessing import OneHotEncoder
 from potstill import Client
 from potstill_cli.main import main
 from tests.support import images, language, models, tables, text
-from tests.support.samples import QUICK
 from tests.support.system import ROOT
 
 NET = "from torch import nn\nclass Net(nn.Sequential): pass\n"
@@ -105,7 +104,8 @@ def test_a_pages_snippets_run(page, service, tmp_path, monkeypatch):
     def briefly(client, spec, **options):
         return submit(
             client,
-            spec.model_dump(mode="json", exclude_none=True) | {"training": QUICK | {"epochs": 1}},
+            spec.model_dump(mode="json", exclude_none=True)
+            | {"training": {"epochs": 1, "synthetic_rows": 0}},
             **options,
         )
 

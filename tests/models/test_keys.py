@@ -2,7 +2,7 @@ import pytest
 
 from potstill import local
 from potstill_models import keys
-from potstill_models.errors import Invalid, Unauthorized
+from potstill_models.errors import Invalid
 
 
 def bootstrap(stack, key):
@@ -12,17 +12,15 @@ def bootstrap(stack, key):
 
 def test_a_new_bootstrap_key_replaces_the_old_one(stack):
     database = stack.backend().database
-    project_id = keys.authenticate(database, bootstrap(stack, "old")).project_id
-    assert keys.authenticate(database, bootstrap(stack, "new")) == keys.Caller(project_id, True)
-    with pytest.raises(Unauthorized):
-        keys.authenticate(database, "old")
+    project_id = keys.callers(database, [bootstrap(stack, "old")])["old"].project_id
+    found = keys.callers(database, [bootstrap(stack, "new"), "old"])
+    assert found == {"new": keys.Caller(project_id, operator=True, read_only=False)}
 
 
 def test_a_revoked_bootstrap_key_stays_revoked(stack):
     database = stack.backend().database
     keys.revoke(database, bootstrap(stack, "leaked"))
-    with pytest.raises(Unauthorized):
-        keys.authenticate(database, bootstrap(stack, "leaked"))
+    assert not keys.callers(database, [bootstrap(stack, "leaked")])
 
 
 def test_only_the_embedded_stack_makes_its_own_key(stack):

@@ -61,7 +61,7 @@ def sent(desk, job_id, *, at_once=False):
 
 @pytest.mark.parametrize(
     "address",
-    [],
+    [
         "127.0.0.1",
         "0.0.0.0",
         "10.1.2.3",

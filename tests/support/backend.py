@@ -30,7 +30,7 @@ class Desk:
     def __init__(self, backend, samples):
         self.backend = backend
         key = keys.create(backend.database, secrets.token_hex(8))
-        self.project_id = keys.authenticate(backend.database, key).project_id
+        self.project_id = keys.callers(backend.database, [key])[key].project_id
         self.teacher = self.upload(samples.onnx.read_bytes())
         self.rows = self.upload(samples.rows.read_bytes(), "rows.npy")
 
@@ -71,7 +71,7 @@ class Desk:
             session.execute(update(JobRow).where(JobRow.id == job_id).values(due=0, not_before=0))
 
     def job(self, job_id):
-        return jobs.get(self.backend, self.project_id, job_id)
+        return jobs.several(self.backend, {key := (self.project_id, job_id)})[key]
 
     def row(self, job_id):
         with self.backend.database.read() as session:

@@ -89,6 +89,6 @@ def timm_folder(parent, name="test_resnet", classes=3, size=32):
     for _ in range(20):  # Real statistics in its normalisation, so that outputs vary.
         model(torch.from_numpy(as_floats(pictures(8, size, size))))
     folder = Path(mkdtemp(dir=parent), "model")
-    names = {"label_names": ["ant", "bee", "cow", "doe"][:classes]}
+    names = {"label_names": ["ant", "bee", "cow", "doe"][:classes]} if classes <= 4 else {}
     timm.models._hub.save_for_hf(model.eval(), folder, names, safe_serialization=True)
     return model, folder

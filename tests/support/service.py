@@ -215,7 +215,9 @@ class Project:
     def objects(self):
         """The keys of everything that the project has in the store."""
         backend = self.host.backend
-        return set(backend.store.written(keys.authenticate(backend.database, self.key).project_id))
+        return set(
+            backend.store.written(keys.callers(backend.database, [self.key])[self.key].project_id)
+        )
 
     def command(self, *arguments):
         return self.host.stack.run(*arguments, url=self.host.url, api_key=self.key)

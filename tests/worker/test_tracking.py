@@ -51,7 +51,8 @@ def test_a_job_outlives_an_outage_and_then_reaches_mlflow(stack, samples):
             stack.folder / "mlflow.log",
         )
         stack.callback(server.stop)
-        wait_until(lambda: server.says("") and ask("health"))
+        wait_until(lambda: server.says("") and (ask("health") or server.popen.poll()))
+        assert server.popen.poll() is None, server.log
         wait_until(lambda: project.client.deliveries(job.id)[0].status == "delivered")
         model = project.client.deliveries(job.id)[0].outcome
         bundle = project.client.download(job.id, "student.zip", stack.folder / "student.zip")

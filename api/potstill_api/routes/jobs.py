@@ -1,7 +1,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, BackgroundTasks, Body, Header, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from potstill.resources import Job, Page, Status
 from potstill.spec import Spec
@@ -50,11 +49,11 @@ async def get_job(
     ] = 0,
 ) -> Job:
     """The job. With `wait`, the answer comes as soon as the job ends."""
-    job = await run_in_threadpool(jobs.get, project.backend, project.project_id, job_id)
+    job = await project.watcher.job(project.project_id, job_id)
     if job.ended or not wait:
         return job
     await project.watcher.until_ended(job_id, wait)
-    return await run_in_threadpool(jobs.get, project.backend, project.project_id, job_id)
+    return await project.watcher.job(project.project_id, job_id)
 
 
 @router.post("/{job_id}/cancel")

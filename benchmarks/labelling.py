@@ -1,0 +1,111 @@
+"""Labelling against a plain fp32 loop, against the matrix-product peak, and with a full cache."""
+
+import io
+import time
+import zipfile
+from pathlib import Path
+
+import timm
+import torch
+import transformers
+from PIL import Image
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks import contest, harness, text
+
+_SENTENCES, _IMAGES = 1500, 600
+_RESNET = "timm/resnet18.a1_in1k"
+HEADER = (
+    "Rows a second",
+    "Plain loop",
+    "Potstill",
+    "Ratio",
+    "Share of the peak",
+    "Cached, of the first time",
+)
+
+
+def main() -> None:
+    works = {"text": _text, "images": _images}
+    options, rows = contest.parser(__doc__, list(works)).parse_args(), []
+    for part in options.parts:
+        with contest.scratch() as folder, harness.service() as service, torch.no_grad():
+            teacher, data, plain, flops = works[part](options.data, Path(folder))
+            spec = {"training": {"epochs": 1, "synthetic_rows": 0, "max_seconds": 0.001}}
+            spec |= {"student": {"name": "static" if part == "text" else "cnn"}}
+            first, again = (
+                harness.distill(service.client, teacher, data, spec=spec, cache=True).report
+                for _ in range(2)
+            )
+        # From the uploaded file: reading it counts, and so does loading the teacher, on both sides.
+        seconds, count = first.seconds["read"] + first.seconds["label"], first.rows.transfer
+        precision = first.soft_labels.precision
+        share = f"{flops / first.seconds['label'] / (peak := _peak(precision)):.0%} of {peak / 1e9:.0f} GFLOP/s in {precision}"
+        cached = f"{again.seconds['label'] / first.seconds['label']:.1%}"
+        rows.append(
+            [
+                part,
+                f"{count / plain:.1f}",
+                f"{count / seconds:.1f}",
+                f"{plain / seconds:.2f}×",
+                share,
+                cached,
+            ]
+        )
+    harness.print_table(HEADER, rows)
+
+
+def _text(data: Path, folder: Path) -> tuple[Path, Path, float, float]:
+    """The teacher, the data, the plain loop's seconds, and the operations without padding."""
+    sentences = contest.columns(data / "sst2" / "test.csv")["text"][:_SENTENCES]
+    (path := folder / "rows.txt").write_text("\n".join(sentences), "utf-8")
+    teacher = contest.downloaded(text.TEACHER)
+    auto_class, started = transformers.DistilBertForSequenceClassification, time.perf_counter()
+    model, tokenizer = (
+        auto_class.from_pretrained(teacher),
+        transformers.AutoTokenizer.from_pretrained(teacher),
+    )
+    for start in range(0, len(sentences), 32):
+        inputs = tokenizer(sentences[start : start + 32], padding=True, return_tensors="pt")
+        model(inputs.input_ids, inputs.attention_mask)
+    seconds, tokens = time.perf_counter() - started, sum(map(len, tokenizer(sentences).input_ids))
+    weights = sum(each.numel() for each in model.distilbert.transformer.parameters())
+    return teacher, path, seconds, 2 * weights * tokens
+
+
+def _images(data: Path, folder: Path) -> tuple[Path, Path, float, float]:
+    with (
+        zipfile.ZipFile(data / "imagenette" / "train.zip") as whole,
+        zipfile.ZipFile(path := folder / "rows.zip", "w") as part,
+    ):
+        for name in [name for name in whole.namelist() if not name.endswith("/")][:_IMAGES]:
+            part.writestr(name, whole.read(name))
+    teacher, started = contest.downloaded(_RESNET), time.perf_counter()
+    model = timm.create_model(f"local-dir:{teacher}", pretrained=True).eval()
+    view = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        for start in range(0, len(names), 32):
+            images = (Image.open(io.BytesIO(archive.read(n))) for n in names[start : start + 32])
+            model(batch := torch.stack([view(image.convert("RGB")) for image in images]))
+    seconds = time.perf_counter() - started
+    with FlopCounterMode(display=False) as counter:
+        model(batch[:1])
+    return teacher, path, seconds, counter.get_total_flops() * len(names)
+
+
+def _peak(precision: str) -> float:
+    """The best of several large products, by PyTorch's default library and by oneDNN."""
+    matrix, times = (
+        torch.randn(2048, 2048, dtype=torch.bfloat16 if precision == "bf16" else torch.float32),
+        [],
+    )
+    for operand in [matrix, matrix.to_mkldnn()] * 4:
+        started = time.perf_counter()
+        torch.nn.functional.linear(operand, operand)
+        times.append(time.perf_counter() - started)
+    return 2 * 2048**3 / min(times)
+
+
+if __name__ == "__main__":
+    main()
