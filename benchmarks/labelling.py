@@ -40,7 +40,8 @@ def main() -> None:
         # From the uploaded file: reading it counts, and so does loading the teacher, on both sides.
         seconds, count = first.seconds["read"] + first.seconds["label"], first.rows.transfer
         precision = first.soft_labels.precision
-        share = f"{flops / first.seconds['label'] / (peak := _peak(precision)):.0%} of {peak / 1e9:.0f} GFLOP/s in {precision}"
+        rate, peak = flops / first.seconds["label"], _peak(precision)
+        share = f"{rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s, in {precision}"
         cached = f"{again.seconds['label'] / first.seconds['label']:.1%}"
         rows.append(
             [
@@ -95,7 +96,10 @@ def _images(data: Path, folder: Path) -> tuple[Path, Path, float, float]:
 
 
 def _peak(precision: str) -> float:
-    """The best of several large products, by PyTorch's default library and by oneDNN."""
+    """The best of several large products, by PyTorch's default library and by oneDNN.
+
+    For int8 it is fp32's peak, which int8 may pass.
+    """
     matrix, times = (
         torch.randn(2048, 2048, dtype=torch.bfloat16 if precision == "bf16" else torch.float32),
         [],

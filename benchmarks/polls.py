@@ -83,9 +83,8 @@ async def _connect(service: harness.Service):
     )
 
     async def get(path: str) -> None:
-        writer.write(
-            f"GET {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {service.key}\r\n\r\n".encode()
-        )
+        lines = f"GET {path} HTTP/1.1", "Host: a", f"Authorization: Bearer {service.key}", "", ""
+        writer.write("\r\n".join(lines).encode())
         head = await reader.readuntil(b"\r\n\r\n")
         assert head.startswith(b"HTTP/1.1 200"), head
         await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))

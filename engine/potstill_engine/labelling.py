@@ -1,7 +1,6 @@
 """Runs the teacher once over each shard of rows, unless an earlier job already has."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 import torch
@@ -9,15 +8,13 @@ import torch
 from potstill.errors import InputError
 from potstill.readers.data_file import Array
 from potstill_engine.job import Job
-from potstill_engine.precision import wants_bf16
+from potstill_engine.precision import Precision
 from potstill_engine.rows import fingerprints
 from potstill_engine.shards import Shards
 from potstill_engine.tasks import Task
 from potstill_engine.teachers import Teacher
 
-Precision = Literal["fp32", "bf16"]
-
-# The error that bf16 may add, as a share of how much the answers differ between rows.
+# The error that a faster precision may add, as a share of how much the answers differ between rows.
 _TOLERANCE = 0.05
 
 
@@ -31,7 +28,7 @@ class Labeller:
 
     def label(self, role: str, rows: Array) -> Array:
         """The soft labels for one shard of rows that came from the data set `role`."""
-        run = self._teacher.run_bf16 if self.precision == "bf16" else self._teacher.run
+        run = self._teacher.run if self.precision == "fp32" else self._teacher.run_fast
         return self._shard(role, fingerprints(rows), lambda: run(rows))
 
     def label_real(self, role: str, rows: Array, indices: Array) -> Array:
@@ -50,8 +47,8 @@ class Labeller:
 
     def label_tokens(self, ids: Array) -> Array:
         """The soft labels for texts of one token each."""
-        bf16 = self.precision == "bf16"
-        return self._shard("transfer_set", ids, lambda: self._teacher.run_tokens(ids, bf16=bf16))
+        fast = self.precision != "fp32"
+        return self._shard("transfer_set", ids, lambda: self._teacher.run_tokens(ids, fast=fast))
 
     def _shard(self, role: str, keys: Array, run: Callable[[], Array]) -> Array:
         content = self.shards.get(
@@ -60,16 +57,14 @@ class Labeller:
         return np.frombuffer(content, "<f4").reshape(len(keys), -1).copy()
 
 
-def choose_precision(
-    job: Job, teacher: Teacher, task: Task, sample: Array, outputs: Array
-) -> Precision:
-    """bf16 if it is faster here and agrees with `outputs`, the answers to `sample` in fp32."""
-    if not (teacher.runs_in_bf16 and wants_bf16(job.spec.training, job.order.device)):
+def choose_precision(teacher: Teacher, task: Task, sample: Array, outputs: Array) -> Precision:
+    """The teacher's fast one, if it agrees with `outputs`, the answers to `sample` in fp32."""
+    if not teacher.fast:
         return "fp32"
     exact, fast = (
-        torch.from_numpy(task.soft_labels(x)) for x in (outputs, teacher.run_bf16(sample))
+        torch.from_numpy(task.soft_labels(x)) for x in (outputs, teacher.run_fast(sample))
     )
     error, spread = (
         task.residuals(x, exact).norm() for x in (fast, exact.mean(0).expand_as(exact))
     )
-    return "bf16" if error <= _TOLERANCE * spread else "fp32"
+    return teacher.fast if error <= _TOLERANCE * spread else "fp32"

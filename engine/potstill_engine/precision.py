@@ -1,8 +1,12 @@
 """Whether bf16 is worth using. Without hardware for it, it is slower than fp32."""
 
+from typing import Literal
+
 import torch
 
 from potstill.spec import Training
+
+Precision = Literal["fp32", "bf16", "int8"]
 
 
 def wants_bf16(training: Training, device: str) -> bool:

@@ -10,6 +10,7 @@ import torch
 from potstill import hub, protocol
 from potstill_engine import labelling
 from potstill_engine.pretrained import hugging_face
+from potstill_engine.teachers import eight_bits
 from potstill_engine.teachers.text import TextTeacher
 from tests.support import models, text
 
@@ -151,9 +152,9 @@ def test_modules_are_read_as_data(tmp_path, data):
 def test_bf16_is_used_only_if_a_sample_agrees(
     tmp_path, data, folder, monkeypatch, noise, precision
 ):
-    run = TextTeacher.run_bf16
-    monkeypatch.setattr(labelling, "wants_bf16", lambda *_: True)
-    monkeypatch.setattr(TextTeacher, "run_bf16", lambda *given: run(*given) * (1 + noise))
+    run = TextTeacher.run_fast
+    monkeypatch.setattr("potstill_engine.teachers.module.wants_bf16", lambda *_: True)
+    monkeypatch.setattr(TextTeacher, "run_fast", lambda *given: run(*given) * (1 + noise))
     done = models.distill(tmp_path, text.zipped(folder), data, data)
     assert done.report.soft_labels.precision == precision
     # The report is against the full-precision teacher either way.
@@ -184,3 +185,23 @@ def test_a_hub_teacher_is_pinned_and_its_labels_follow_the_commit(tmp_path, data
     assert provenance["teacher_licence"] == "mit"
     assert run("abc").report.soft_labels.cached
     assert not run("def").report.soft_labels.cached_rows
+
+
+@pytest.mark.parametrize(("steps", "precision"), [(63, "int8"), (1, "fp32")])
+def test_without_bf16_a_wide_teacher_labels_in_int8_if_that_agrees(
+    tmp_path, monkeypatch, steps, precision
+):
+    model, texts = text.classifier(width=256, layers=1, initializer_range=0.1), text.sentences(150)
+    if not eight_bits.pays(model, models.DEVICE):
+        pytest.skip("int8 is for x86 processors")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    # With random weights, rows differ far less than they do for a trained model.
+    monkeypatch.setattr(labelling, "_TOLERANCE", 0.15)
+    monkeypatch.setattr(eight_bits, "_WEIGHT_STEPS", steps)
+    done = models.distill(
+        tmp_path, text.saved(tmp_path, model), text.file_of(tmp_path, "a.txt", texts)
+    )
+    assert done.report.soft_labels.precision == precision
+    expected = text.outputs(model, texts)
+    error = np.linalg.norm(done.soft_labels() - expected) / np.linalg.norm(expected)
+    assert 1e-4 < error < 0.15 if precision == "int8" else error < 1e-4

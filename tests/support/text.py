@@ -34,8 +34,7 @@ def config(kind="bert", layers=2, width=32, **settings):
         vocab_size=len(WORDS) + len(SPECIAL) + 1,
         max_position_embeddings=MAX_TOKENS + 2,
         pad_token_id=1,
-        initializer_range=0.15,
-        **sizes | settings,
+        **{"initializer_range": 0.15} | sizes | settings,
     )
 
 

@@ -47,7 +47,7 @@ def _relations(points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Relational(Layered):
-    default_weight = 1
+    default_weight = 25
     always_pools = True
 
     def usual_layers(self, teacher: list[Layer], student: list[Layer]) -> list[tuple[Layer, Layer]]:

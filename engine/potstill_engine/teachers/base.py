@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from potstill.inputs import Input
 from potstill.readers.data_file import Array
 from potstill.spec import TaskName
+from potstill_engine.precision import Precision
 
 WITH_LAYERS = (
     "Send the teacher as a state dict with `architecture`, or as a Hugging Face, timm or "
@@ -32,7 +33,8 @@ class Teacher(ABC):
     """What names it exactly, for the report's settings."""
     licence: str | None = None
     device = "cpu"
-    runs_in_bf16 = False
+    fast: Precision | None = None
+    """What `run_fast` runs in, where this hardware has something faster than fp32."""
     sample_rows = 64
     """How many rows to try it on before the job starts."""
     token_vectors: Tensor | None = None
@@ -52,10 +54,10 @@ class Teacher(ABC):
         """Run some of the user's rows, and refuse a teacher that cannot be copied."""
         return self.run(rows)
 
-    def run_bf16(self, rows: Array) -> Array:
+    def run_fast(self, rows: Array) -> Array:
         raise NotImplementedError
 
-    def run_tokens(self, ids: Array, *, bf16: bool) -> Array:
+    def run_tokens(self, ids: Array, *, fast: bool) -> Array:
         """The raw outputs for texts of one token each."""
         raise NotImplementedError
 

@@ -49,7 +49,7 @@ class Ensemble(Teacher):
         self.bytes = sum(model.bytes for model in models)
         self.work = sum(model.work or model.parameters for model in models)
         self.sample_rows = min(model.sample_rows for model in models)
-        self.runs_in_bf16 = any(model.runs_in_bf16 for model in models)
+        self.fast = next((model.fast for model in models if model.fast), None)
         self.device = max(model.device for model in models)
         self.commit = _joined([model.commit for model in models])
         self.licence = _joined([model.licence for model in models])
@@ -73,11 +73,9 @@ class Ensemble(Teacher):
     def run(self, rows: Array) -> Array:
         return self._mean(self._each([member.teacher.run for member in self._members], rows))
 
-    def run_bf16(self, rows: Array) -> Array:
+    def run_fast(self, rows: Array) -> Array:
         models = [member.teacher for member in self._members]
-        return self._mean(
-            self._each([m.run_bf16 if m.runs_in_bf16 else m.run for m in models], rows)
-        )
+        return self._mean(self._each([m.run_fast if m.fast else m.run for m in models], rows))
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:
         runtimes, runs = zip(*(member.teacher.deployed() for member in self._members), strict=True)

@@ -25,11 +25,11 @@ class ImageTeacher(ModuleTeacher):
         self.class_names = loaded.class_names
         self.multi_label = loaded.multi_label
 
-    def _run(self, rows: Array, *, bf16: bool) -> Array:
+    def _run(self, rows: Array, *, fast: bool) -> Array:
         scaled = Scaler(self.input, self.device)
         batches = pieces(rows, self._scale * self.input.batch_rows())
         feeds = ({self.input.name: scaled(torch.from_numpy(x).to(self.device))} for x in batches)
-        return np.concatenate([self._outputs(feed, bf16=bf16) for feed in feeds])
+        return np.concatenate([self._outputs(feed, fast=fast) for feed in feeds])
 
     def call(self, module: nn.Module, inputs: dict[str, Tensor]) -> Tensor:
         (images,) = inputs.values()

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from potstill.readers.data_file import Array
 from potstill_engine import devices, layers
 from potstill_engine.job import Job
+from potstill_engine.precision import wants_bf16
 from potstill_engine.pretrained.folders import refusing
-from potstill_engine.teachers import onednn
+from potstill_engine.teachers import eight_bits, onednn
 from potstill_engine.teachers.base import Teacher
 
 
 class ModuleTeacher(Teacher):
     outputs_logits = True
-    runs_in_bf16 = True
 
     def __init__(self, module: nn.Module, job: Job) -> None:
         self.device = job.order.device
@@ -26,13 +26,14 @@ class ModuleTeacher(Teacher):
         self._scale = devices.batch_scale(self.device) if self._pieces == 1 else 1
         self.module = module.eval().requires_grad_(False).to(self.device)
         self.parameters = sum(parameter.numel() for parameter in module.parameters())
+        self.fast = "bf16" if wants_bf16(job.spec.training, self.device) else None
         self._kernels = onednn.Linears() if onednn.pays(self.device) else nullcontext()
 
     def run(self, rows: Array) -> Array:
-        return self._run(rows, bf16=False)
+        return self._run(rows, fast=False)
 
-    def run_bf16(self, rows: Array) -> Array:
-        return self._run(rows, bf16=True)
+    def run_fast(self, rows: Array) -> Array:
+        return self._run(rows, fast=True)
 
     def check(self, rows: Array) -> Array:
         with refusing("run the model on these rows"):
@@ -56,17 +57,18 @@ class ModuleTeacher(Teacher):
         self.call(self.module, feed)
         return feed["attention_mask"].bool() if "attention_mask" in feed else None
 
-    def _run(self, rows: Array, *, bf16: bool) -> Array:
-        return self.input.run(partial(self.answer, bf16=bf16), rows, self._scale)
+    def _run(self, rows: Array, *, fast: bool) -> Array:
+        return self.input.run(partial(self.answer, fast=fast), rows, self._scale)
 
-    def answer(self, feed: dict[str, Array], *, bf16: bool) -> Array:
+    def answer(self, feed: dict[str, Array], *, fast: bool) -> Array:
         """The outputs for the model's own inputs."""
         sent = {name: torch.from_numpy(array).to(self.device) for name, array in feed.items()}
-        return self._outputs(sent, bf16=bf16)
+        return self._outputs(sent, fast=fast)
 
     @torch.inference_mode()
-    def _outputs(self, feed: dict[str, Tensor], *, bf16: bool) -> Array:
-        module = self._in_bf16 if bf16 else self.module
+    def _outputs(self, feed: dict[str, Tensor], *, fast: bool) -> Array:
+        module = self._fast if fast else self.module
+        bf16 = fast and self.fast == "bf16"
         tensors = [x.bfloat16() if bf16 and x.is_floating_point() else x for x in feed.values()]
         pieces = zip(*(tensor.chunk(self._pieces) for tensor in tensors), strict=True)
         with self._kernels:
@@ -78,7 +80,9 @@ class ModuleTeacher(Teacher):
         return outputs
 
     @cached_property
-    def _in_bf16(self) -> nn.Module:
+    def _fast(self) -> nn.Module:
+        if self.fast == "int8":
+            return self.trimmed(eight_bits.converted(self.module))
         return self.trimmed(copy.deepcopy(self.module).bfloat16())
 
     def trimmed(self, module: nn.Module) -> nn.Module:

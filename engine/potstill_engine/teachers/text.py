@@ -10,6 +10,7 @@ from potstill_engine.job import Job
 from potstill_engine.pretrained import hugging_face, pooling, text
 from potstill_engine.pretrained.folders import Folder
 from potstill_engine.rows import pieces
+from potstill_engine.teachers import eight_bits
 from potstill_engine.teachers.module import ModuleTeacher
 
 _TOKENS_A_BATCH = 1024
@@ -34,6 +35,10 @@ class TextTeacher(ModuleTeacher):
                 "of its token vectors, set `task` to embedding.",
             )
         super().__init__(self.loaded.model, job)
+        if not (self.fast or job.spec.training.precision) and eight_bits.pays(
+            self.module, self.device
+        ):
+            self.fast = "int8"
         self.input = self.loaded.input
         transformer = self.loaded.model.transformer
         self.token_vectors = transformer.get_input_embeddings().weight.detach()
@@ -59,10 +64,10 @@ class TextTeacher(ModuleTeacher):
     def pass_through(self, rows: Array) -> Tensor | None:
         return super().pass_through(self.loaded.prompt + rows)
 
-    def _run(self, rows: Array, *, bf16: bool) -> Array:
-        return super()._run(self.loaded.prompt + rows, bf16=bf16)
+    def _run(self, rows: Array, *, fast: bool) -> Array:
+        return super()._run(self.loaded.prompt + rows, fast=fast)
 
-    def run_tokens(self, ids: Array, *, bf16: bool) -> Array:
+    def run_tokens(self, ids: Array, *, fast: bool) -> Array:
         # Any word gives the special tokens that stand around a text.
         frame = self.input.tokenizer.encode("a")
         place = frame.special_tokens_mask.index(0)
@@ -74,5 +79,5 @@ class TextTeacher(ModuleTeacher):
             tokens = np.tile(np.array(frame.ids)[kept], (len(some), 1))
             tokens[:, place] = some
             feed = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
-            outputs.append(self.answer(feed, bf16=bf16))
+            outputs.append(self.answer(feed, fast=fast))
         return np.concatenate(outputs)
