@@ -25,7 +25,7 @@ EXPECTED = (
     StoreError,
     *DATABASE_DOWN,
 )
-_PROBLEM = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+_PROBLEM = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused. `detail` names the cause.", "content": _PROBLEM},
     "503": {"description": "The database or the store is down. Try again.", "content": _PROBLEM},
@@ -38,6 +38,13 @@ _log = logging.getLogger(__name__)
 def install(app: FastAPI) -> None:
     for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, respond)
+    document = app.openapi
+
+    def with_problem() -> dict[str, Any]:
+        (schema := document())["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        return schema
+
+    app.openapi = with_problem  # type: ignore[method-assign]
 
 
 def respond(request: Request, error: Exception) -> Response:

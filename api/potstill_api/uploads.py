@@ -9,7 +9,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from potstill.resources import File
+from potstill.resources import StoredFile
 from potstill_models import files
 from potstill_models.backend import Backend
 from potstill_models.errors import Invalid
@@ -17,7 +17,9 @@ from potstill_models.store import file_key
 from potstill_models.tables import FileRow, new_id
 
 
-async def receive(backend: Backend, project_id: str, request: Request, name: str | None) -> File:
+async def receive(
+    backend: Backend, project_id: str, request: Request, name: str | None
+) -> StoredFile:
     kind, options = parse_options_header(request.headers.get("Content-Type"))
     form = _Form(options.get(b"boundary", b"")) if kind == b"multipart/form-data" else None
     if not (name or form):

@@ -1,6 +1,7 @@
 """What a command prints: words for a person, or with `--json` one document for a program."""
 
 import json
+import sys
 from typing import Any
 
 import click
@@ -13,7 +14,8 @@ def note_json(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 
 def wants_json() -> bool:
-    return bool(click.get_current_context().meta.get(_WANTS_JSON))
+    # A faulty command line is refused before its options are noted.
+    return bool(click.get_current_context().meta.get(_WANTS_JSON, "--json" in sys.argv))
 
 
 def result(document: Any, words: str | None = None, *, err: bool = False) -> None:

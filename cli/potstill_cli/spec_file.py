@@ -1,5 +1,6 @@
 """A job's spec in a YAML or JSON file."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ def read(path: Path) -> dict[str, Any]:
     """A `file` that is not an upload's id becomes a `Path`, from the folder of the spec."""
     try:
         spec = yaml.load(path.read_text("utf-8-sig"), _Loader)
-    except (yaml.YAMLError, UnicodeError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         reason = " ".join(str(error).split())[:300]
         raise InputError("invalid_spec", f"{path} is not YAML in UTF-8: {reason}") from None
     if not isinstance(spec, dict):
@@ -34,5 +35,5 @@ def read(path: Path) -> dict[str, Any]:
     for part in parts + (members if isinstance(members, list) else []):
         name = part.get("file") if isinstance(part, dict) else None
         if part and isinstance(name, str) and not re.fullmatch(r"file_[0-9a-f]{26}", name):
-            part["file"] = path.parent / Path(name).expanduser()
+            part["file"] = path.parent / os.path.expanduser(name)  # noqa: PTH111
     return spec

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from string import punctuation
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 from urllib.parse import quote
@@ -21,11 +22,11 @@ from potstill.resources import (
     Artifact,
     Delivery,
     Event,
-    File,
     Job,
     Metric,
     Page,
     Status,
+    StoredFile,
     WebhookSecret,
     Worker,
 )
@@ -127,7 +128,7 @@ class Client:
             file_ids = {role: self.upload(path).id for role, path in paths.items()}
         return self.submit(with_files(fields, file_ids), idempotency_key=idempotency_key)
 
-    def upload(self, path: StrPath, *, reuse: bool = True) -> File:
+    def upload(self, path: StrPath, *, reuse: bool = True) -> StoredFile:
         """Upload a file. A folder, or an ONNX file with weights beside it, goes as one zip.
 
         With `reuse`, a file that the project has under the same name is not sent again.
@@ -136,8 +137,8 @@ class Client:
             known = transfers.known(self._connection, source) if reuse else None
             return known or transfers.upload(self._connection, source)
 
-    def files(self) -> Iterator[File]:
-        return self._pages(Page[File], "/v1/files")
+    def files(self) -> Iterator[StoredFile]:
+        return self._pages(Page[StoredFile], "/v1/files")
 
     def delete_file(self, file_id: str) -> None:
         self._connection.request("DELETE", f"/v1/files/{quote(file_id, safe='')}")
@@ -145,7 +146,7 @@ class Client:
     def submit(self, spec: Spec | Mapping[str, Any], *, idempotency_key: str | None = None) -> Job:
         """Queue a job. Submitting twice with one `idempotency_key` makes one job."""
         body = spec.model_dump(mode="json", exclude_none=True) if isinstance(spec, Spec) else spec
-        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex, punctuation + " ")}
         return self._fetch(Job, "POST", "/v1/jobs", json=body, headers=headers)
 
     def job(self, job_id: str, *, wait: float = 0) -> Job:
@@ -238,7 +239,7 @@ class Client:
     def _fetch[Model: BaseModel](
         self, kind: type[Model], method: str, path: str, **options: Any
     ) -> Model:
-        return kind.model_validate_json(self._connection.request(method, path, **options))
+        return self._connection.parsed(kind, self._connection.request(method, path, **options))
 
     def _showing(self, job_id: str, progress: bool | None) -> AbstractContextManager[None]:
         is_watched = (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules

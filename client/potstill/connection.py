@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import httpx2
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from potstill import errors, local
 from potstill.errors import ApiError, Unreachable
@@ -28,17 +28,28 @@ class Connection:
     def __init__(self, url: str, key: str) -> None:
         self._url = url
         self._has_answered = False
+        try:
+            host = httpx2.URL(url).host
+        except httpx2.InvalidURL as error:
+            raise Unreachable("unreachable", f"{url} is not a URL: {error}.") from None
         self.http = httpx2.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {key.strip()}"},
             timeout=httpx2.Timeout(120, connect=10),
             # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=httpx2.URL(url).host not in local.LOOPBACK,
+            trust_env=host not in local.LOOPBACK,
             event_hooks={"response": [self._check]},
         )
 
     def request(self, method: str, path: str, **options: Any) -> bytes:
         return self.retrying(lambda: self.http.request(method, path, **options)).content
+
+    def parsed[Model: BaseModel](self, kind: type[Model], content: bytes) -> Model:
+        try:
+            return kind.model_validate_json(content)
+        except ValidationError as error:
+            message = f"{self._url} did not answer as this version of Potstill does."
+            raise Unreachable("not_potstill", f"{message} Check the address.") from error
 
     def retrying[Result](
         self, act: Callable[[], Result], advance: Callable[[], int] = int

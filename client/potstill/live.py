@@ -18,11 +18,13 @@ def teachers(
     given: Any, folder: Path, example: Any, tokenizer: Any, spec: Mapping[str, Any]
 ) -> Any:
     """`given`, with a path in `folder` for each live model. Those are checked on `example`."""
+    options = spec.get("teacher")
+    options = options if isinstance(options, Mapping) else {}  # Validation names any other.
     if not isinstance(given, list | tuple):
-        return _teacher(given, folder / "teacher", example, tokenizer, spec.get("teacher") or {})
-    options = dict(enumerate((spec.get("teacher") or {}).get("ensemble") or ()))
+        return _teacher(given, folder / "teacher", example, tokenizer, options)
+    members = dict(enumerate(options.get("ensemble") or ()))
     return [
-        _teacher(model, folder / str(at), example, tokenizer, options.get(at, {}))
+        _teacher(model, folder / str(at), example, tokenizer, members.get(at, {}))
         for at, model in enumerate(given)
     ]
 
@@ -74,29 +76,43 @@ def data(rows: Any, stem: Path) -> Any:
         import pyarrow.parquet
 
     try:
-        if _is(rows, "pandas", "DataFrame"):
-            # As text, since a column of mixed values has no one type. The teacher decides theirs.
-            mixed = dict.fromkeys(rows.columns[rows.dtypes == "object"], "string")
-            rows = pyarrow.Table.from_pandas(
-                rows.astype(mixed).rename(columns=str), preserve_index=False
-            )
-        if hasattr(rows, "__arrow_c_stream__"):
+        is_frame = _is(rows, "pandas", "DataFrame")
+        if is_frame and rows.columns.has_duplicates:
+            raise ValueError("two columns have the same name")
+        if hasattr(rows, "__arrow_c_stream__") and not is_frame:
             pyarrow.parquet.write_table(pyarrow.table(rows), path := stem.with_suffix(".parquet"))
-        elif isinstance(rows, Mapping):
-            np.savez(
-                path := stem.with_suffix(".npz"),
-                allow_pickle=False,
-                **{n: _array(x) for n, x in rows.items()},
-            )
-        elif (array := _array(rows)).dtype.kind in "OU" and array.ndim == 1:
+        elif isinstance(rows, Mapping) or is_frame:
+            return _named({str(name): _array(each) for name, each in rows.items()}, stem)
+        elif (array := _array(rows)).dtype.kind not in "OUT":
+            np.save(path := stem.with_suffix(".npy"), array)
+        elif array.ndim == 1:
             return _json_lines(array.tolist(), stem.with_suffix(".jsonl"))
-        else:
-            np.save(path := stem.with_suffix(".npy"), array, allow_pickle=False)
+        else:  # As scikit-learn names columns that have no names.
+            return _named({f"x{at}": column for at, column in enumerate(array.T)}, stem)
     except (TypeError, ValueError) as error:
         message = f"This {type(rows).__name__} cannot be sent as rows ({error})."
         raise InputError(
             "wrong_type", f"{message} Give an array, a DataFrame or a list of strings.", stem.name
         ) from error
+    return path
+
+
+def _named(arrays: dict[str, Any], stem: Path) -> Path:
+    """A table, unless one of the arrays holds whole rows."""
+    import numpy as np
+    import pyarrow.parquet
+
+    from potstill.readers.table import cell_text
+
+    for name, array in arrays.items():
+        if array.dtype.kind in "OT":  # As text, since mixed values have no one type.
+            cells = ["" if str(cell) in ("<NA>", "NaT") else cell_text(cell) for cell in array]
+            arrays[name] = np.array(cells, object)
+    if any(array.ndim > 1 for array in arrays.values()):
+        plain = {name: x.astype(str) if x.dtype == object else x for name, x in arrays.items()}
+        np.savez(path := stem.with_suffix(".npz"), allow_pickle=False, **plain)
+    else:
+        pyarrow.parquet.write_table(pyarrow.table(arrays), path := stem.with_suffix(".parquet"))
     return path
 
 

@@ -22,7 +22,7 @@ class Page[Item](Resource):
     """If true, ask again with `after` set to the last item's `id`."""
 
 
-class File(Resource):
+class StoredFile(Resource):
     id: str
     filename: str
     bytes: int

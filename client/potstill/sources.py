@@ -64,7 +64,7 @@ def plan(
         members, teacher = teacher, None
     elif teacher is None and isinstance(listed, list):
         members = [None] * len(listed)
-    if members:
+    if members and isinstance(shared, Mapping):
         if len(options := listed or [{}] * len(members)) != len(members):
             message = f"There are {len(members)} teachers, and options for {len(options)}."
             raise InputError("invalid_request", message, "teacher.ensemble")

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from potstill.connection import Connection
 from potstill.errors import ApiError, ChecksumMismatch
-from potstill.resources import File, Page
+from potstill.resources import Page, StoredFile
 
 _CHUNK_BYTES = 1 << 20
 
 
-def known(connection: Connection, source: Path) -> File | None:
+def known(connection: Connection, source: Path) -> StoredFile | None:
     """The project's copy of this file. Its name counts too, since that can decide its format."""
 
-    def named(**filters: object) -> list[File]:
+    def named(**filters: object) -> list[StoredFile]:
         listed = connection.request("GET", "/v1/files", params={**filters, "limit": 1000})
-        return [f for f in Page[File].model_validate_json(listed).data if f.filename == source.name]
+        return [
+            f for f in connection.parsed(Page[StoredFile], listed).data if f.filename == source.name
+        ]
 
     if not named(bytes=source.stat().st_size):  # Which spares a new file a pass to hash it.
         return None
@@ -24,8 +26,8 @@ def known(connection: Connection, source: Path) -> File | None:
     return next((file for file in named(sha256=digest) if file.sha256 == digest), None)
 
 
-def upload(connection: Connection, source: Path) -> File:
-    def send() -> File:
+def upload(connection: Connection, source: Path) -> StoredFile:
+    def send() -> StoredFile:
         digest = hashlib.sha256()
 
         def chunks() -> Iterator[bytes]:
@@ -40,7 +42,7 @@ def upload(connection: Connection, source: Path) -> File:
             content=chunks(),
             headers={"Content-Length": str(source.stat().st_size)},
         )
-        stored = File.model_validate_json(response.content)
+        stored = connection.parsed(StoredFile, response.content)
         if stored.sha256 != digest.hexdigest():
             connection.request("DELETE", f"/v1/files/{stored.id}")
             raise _damaged(source.name)

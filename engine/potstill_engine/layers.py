@@ -57,13 +57,18 @@ def blocks(layers: list[Layer]) -> list[Layer]:
     numbered = [layer for layer in layers if layer.name.rpartition(".")[2].isdecimal()]
     prefixes = tuple(f"{layer.name}." for layer in numbered)
     outermost = [layer for layer in numbered if not layer.name.startswith(prefixes)]
-    return [layer for layer in outermost if layer.kind != MAP] or stages(layers) or layers
+    of_tokens = [layer for layer in outermost if layer.kind == TOKENS]
+    return of_tokens or stages(layers) or outermost or layers
 
 
 def stages(layers: list[Layer]) -> list[Layer]:
-    """The last map of each size, largest first."""
-    last = {layer.shape[1:3]: layer for layer in layers if layer.kind == MAP}
-    return [last[sides] for sides in sorted(last, reverse=True) if min(sides) > 1]
+    """For each size of map, largest first, the last of the outermost layers that give one."""
+    maps = [layer for layer in layers if layer.kind == MAP and min(layer.shape[1:3]) > 1]
+    # What a block holds before it shrinks the map is no stage's end.
+    whole = {x.name: x.shape[1:3] for x in maps if x.name.rpartition(".")[2].isdecimal()}
+    ends = [x for x in maps if whole.get(x.name.rpartition(".")[0], x.shape[1:3]) == x.shape[1:3]]
+    last = {x.shape[1:3]: x for x in sorted(ends, key=lambda x: -x.name.count("."))}
+    return [last[sides] for sides in sorted(last, reverse=True)]
 
 
 def penultimate(layers: list[Layer]) -> Layer:

@@ -23,6 +23,9 @@ _MOST_CATEGORIES = 1000
 
 def describe(job: Job) -> Input:
     student = job.spec.student
+    if student and student.name in ("same", "shallow"):
+        message = f"`{student.name}` is made from a teacher, and `mutual` has none."
+        raise InputError("wrong_student", message, "student.name")
     with datasets.opened(job, "transfer_set") as file:
         is_images = holds_images(file)
         if not is_images and (

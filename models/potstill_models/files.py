@@ -3,7 +3,7 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from potstill.resources import File, Page
+from potstill.resources import Page, StoredFile
 from potstill_models import inputs, label_caches, quotas
 from potstill_models.backend import Backend
 from potstill_models.errors import NotFound, TooLarge
@@ -12,7 +12,7 @@ from potstill_models.store import file_key
 from potstill_models.tables import FileRow
 
 
-def record(backend: Backend, row: FileRow) -> File:
+def record(backend: Backend, row: FileRow) -> StoredFile:
     """Publish a file whose bytes are already in the store, if the project has room for it."""
     try:
         with backend.database.write() as session:
@@ -22,7 +22,7 @@ def record(backend: Backend, row: FileRow) -> File:
     except TooLarge:
         backend.store.discard(file_key(row.project_id, row.id))
         raise
-    return File.model_validate(row)
+    return StoredFile.model_validate(row)
 
 
 def room(backend: Backend, project_id: str) -> quotas.Room:
@@ -30,16 +30,16 @@ def room(backend: Backend, project_id: str) -> quotas.Room:
         return quotas.room(session, backend.settings, project_id)
 
 
-def get(backend: Backend, project_id: str, file_id: str) -> File:
+def get(backend: Backend, project_id: str, file_id: str) -> StoredFile:
     with backend.database.read() as session:
-        return File.model_validate(_find(session, project_id, file_id))
+        return StoredFile.model_validate(_find(session, project_id, file_id))
 
 
-def page(backend: Backend, project_id: str, window: Window, **equal: object) -> Page[File]:
+def page(backend: Backend, project_id: str, window: Window, **equal: object) -> Page[StoredFile]:
     with backend.database.read() as session:
         query = select(FileRow).filter_by(project_id=project_id, **equal)
         rows, has_more = window.of(session, query, FileRow.id, descending=True)
-        return Page[File].model_validate({"data": rows, "has_more": has_more})
+        return Page[StoredFile].model_validate({"data": rows, "has_more": has_more})
 
 
 def delete(backend: Backend, project_id: str, file_id: str) -> None:

@@ -65,7 +65,7 @@ def list_all(database: Database) -> list[tuple[KeyRow, str]]:
 def revoke(database: Database, key_or_id: str) -> None:
     with database.write() as session:
         row = _find(session, key_or_id)
-        row.revoked_at = min(row.revoked_at or now(), now())
+        row.revoked_at, row.replaced = min(row.revoked_at or now(), now()), False
 
 
 def rotate(database: Database, key_or_id: str, grace: timedelta) -> str:
@@ -96,14 +96,16 @@ def bootstrap(database: Database, settings: Settings) -> str | None:
         with database.write() as session:
             replaced = KeyRow.bootstrap & ~current & KeyRow.revoked_at.is_(None)
             session.execute(
-                update(KeyRow).where(replaced).values(bootstrap=False, revoked_at=now())
+                update(KeyRow)
+                .where(replaced)
+                .values(bootstrap=False, replaced=True, revoked_at=now())
             )
             row = session.scalar(select(KeyRow).where(current))
             if row is None:
                 _add(session, BOOTSTRAP_PROJECT, key, operator=True, bootstrap=True)
-            elif not row.bootstrap and row.operator:
+            elif row.replaced:
                 # It was only replaced, and now it is back. One revoked by hand stays revoked.
-                row.bootstrap, row.revoked_at = True, None
+                row.bootstrap, row.replaced, row.revoked_at = True, False, None
     except IntegrityError:
         pass  # Another API process started at the same moment and added it.
     return key

@@ -89,6 +89,8 @@ class KeyRow(Base):
     operator: Mapped[bool]
     read_only: Mapped[bool] = mapped_column(server_default=false())
     bootstrap: Mapped[bool]
+    replaced: Mapped[bool] = mapped_column(server_default=false())
+    """Whether it was revoked only because another key became the bootstrap key."""
     created_at: Mapped[Created]
     revoked_at: Mapped[datetime | None]
     """In the future, for a key that has been rotated and still works."""

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from torch import nn
 
 from potstill import InputError, Student, live
@@ -20,7 +24,7 @@ class Gated(nn.Module):
         self.first, self.drop, self.last = nn.Linear(6, 16), nn.Dropout(), nn.Linear(8, 3)
 
     def forward(self, rows):
-        return self.last(self.drop(nn.functional.glu(self.first(rows))))
+        return self.last(self.drop(nn.functional.glu(self.first(rows)))).squeeze(-1)
 
 
 def as_files(folder, model, rows, tokenizer=None, **spec):
@@ -113,3 +117,18 @@ def test_a_pipeline_and_a_data_frame_are_uploaded_once(service, tmp_path):
     student = Student(tmp_path / "student.zip")
     chosen = np.array(student.labels)[student.predict(rows).argmax(axis=1)]
     assert np.mean(chosen == pipeline.predict(rows)) > 0.8
+
+
+def test_mixed_values_in_arrays(tmp_path):
+    rows = tables.frame()[["age", "region"]].assign(member=[True, False, False] * 100)
+    target = rows["member"] | (rows["region"] == "NA")
+    forms = [
+        (rows, {name: rows[name].to_numpy() for name in rows}),
+        (rows.to_numpy(), rows.to_numpy()),
+    ]
+    for at, (fitted_on, given) in enumerate(forms):
+        columns = make_column_transformer((OneHotEncoder(), [1, 2]), remainder="passthrough")
+        model = make_pipeline(columns, LogisticRegression()).fit(fitted_on, target)
+        (folder := tmp_path / str(at)).mkdir()
+        found = np.exp(soft_labels(folder, model, given))
+        np.testing.assert_allclose(found, model.predict_proba(fitted_on), atol=1e-4)

@@ -1,5 +1,6 @@
 import json
 
+import pyarrow.parquet
 import pytest
 
 from potstill import InputError
@@ -27,7 +28,10 @@ def read(*arguments, as_prompts=False, **options):
     [
         ("a.jsonl", {"messages": [ASK, ANSWER]}, {}),
         ("a.jsonl", {"prompt": [ASK], "completion": [ANSWER]}, {}),
-        ("a.jsonl", {"prompt": "Why?", "completion": "So."}, {}),
+        ("a.jsonl", {"prompt": [ASK], "completion": "So."}, {}),
+        ("a.jsonl", {"prompt": "Why?", "messages": [ASK, ANSWER]}, {}),
+        ("a.jsonl", {"turns": [ASK, ANSWER]}, {"input": "turns"}),
+        ("a.jsonl", {"prompt": "Why?", "completion": "So.", "votes": [{"a": 1}]}, {}),
         ("a.jsonl", {"id": 1, "instruction": "Why?", "input": "", "output": "So."}, {}),
         ("a.csv", "Question;Answer\r\nWhy?;So.\r\n", {}),
         ("a.txt", "prompt\tresponse\nWhy?\tSo.\n", {}),
@@ -36,6 +40,21 @@ def read(*arguments, as_prompts=False, **options):
 )
 def test_the_usual_forms_give_a_prompt_and_its_answer(tmp_path, name, content, options):
     assert read(tmp_path, name, content, **options) == [([ASK], "So.")]
+
+
+def test_chats_in_parquet(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.table({"messages": [[ASK, ANSWER]]}), tmp_path / "a")
+    found = passages.read(DataFile(tmp_path / "a", tmp_path), as_prompts=False)
+    assert list(found) == [passages.Passage([ASK], "So.")]
+
+
+@pytest.mark.parametrize(
+    ("answer", "prompt"), [("So.", "Why?\n\n"), (" So.", "Why?"), ("", "Why?")]
+)
+def test_without_a_template_an_answer_is_set_apart(tmp_path, answer, prompt):
+    file = file_of(tmp_path, "a.jsonl", {"prompt": "Why?", "completion": answer})
+    (chunk,) = rows.read(file, None, 8, as_prompts=False, may_shorten=False, has_template=False)
+    assert json.loads(chunk.rows[0, 0])[0]["content"] == prompt
 
 
 def test_context_joins_the_instruction_and_earlier_turns_the_prompt(tmp_path):
@@ -56,6 +75,8 @@ def test_plain_text_is_a_prompt_only_for_a_method_that_needs_one(tmp_path, name,
         ({"conversations": [{"from": "human", "value": "Why?"}]}, "Line 1 is not a chat"),
         ({"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "Line 1 is not a chat"),
         ({"messages": [ANSWER]}, "Line 1 is not a chat"),
+        ({"prompt": "Why?", "answer": {"text": "So."}}, "nested"),
+        ('// A note\n{"prompt": "Why?"}', "Line 1 is not a valid JSON"),
         ({"prompt": " ", "completion": "So."}, "line 1.*is empty"),
     ],
 )

@@ -136,6 +136,12 @@ def test_answers_and_soft_labels_are_cached(tmp_path, files):
     assert first.fidelity == second.fidelity
 
 
+def test_all_answers_to_a_prompt_stay_on_one_side_of_the_split(tmp_path, files):
+    records = [{"prompt": x, "completion": y} for x in SENTENCES[:20] for y in text.WORDS[:7]]
+    counts = run(tmp_path, files | {"a": language.json_lines(tmp_path, records)}, "a").report.rows
+    assert counts.evaluated % 7 == counts.validation % 7 == 0
+
+
 def test_a_resumed_job_gives_the_same_student(tmp_path, files, done):
     asked, spec = itertools.count(1), {"job": tmp_path / "job", "eval_data": files["unseen"]}
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):

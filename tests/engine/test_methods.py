@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
+import torchvision
 from torch import nn
 
 from potstill import InputError, protocol
+from potstill_engine import layers
 from potstill_engine.optimiser import Optimiser
 from tests.support import images, models, tables, text
 
@@ -74,6 +77,20 @@ def test_the_projection_is_no_part_of_the_student_and_the_layers_are_recorded(tm
     done = run(tmp_path, kinds["array"], student={"hidden": [16]}, method={"name": "fitnets"})
     assert done.report.student.parameters == 7 * 16 + 17 * 3
     assert done.report.settings["method"]["layers"] == [{"teacher": "2", "student": "layers.0"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "ends"),
+    [
+        ("resnet50", ["layer1", "layer2", "layer3", "layer4"]),
+        ("mobilenet_v2", ["features.3", "features.6", "features.13", "features"]),
+    ],
+)
+def test_a_networks_blocks_are_the_ends_of_its_stages_and_not_its_head(name, ends):
+    with torch.device("meta"):
+        model = torchvision.models.get_model(name).eval()
+        found = layers.traced(layers.named(model), lambda: model(torch.zeros(3, 3, 96, 96)), 3)
+    assert [layer.name for layer in layers.blocks(found)][-4:] == ends
 
 
 def test_named_layers_are_used(tmp_path, kinds):

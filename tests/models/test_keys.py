@@ -23,6 +23,13 @@ def test_a_revoked_bootstrap_key_stays_revoked(stack):
     assert not keys.callers(database, [bootstrap(stack, "leaked")])
 
 
+def test_only_a_key_that_was_merely_replaced_comes_back(stack):
+    database = stack.backend().database
+    keys.revoke(database, revoked := keys.create(database, "search", operator=True))
+    assert not keys.callers(database, [bootstrap(stack, revoked)])
+    assert keys.callers(database, [bootstrap(stack, key) for key in "aba"]).keys() == {"a"}
+
+
 def test_only_the_embedded_stack_makes_its_own_key(stack):
     key = bootstrap(stack, "")
     path = stack.folder / "data" / local.KEY_FILE

@@ -26,7 +26,11 @@ def list_artifacts(project: Project, job_id: str, window: NameWindow) -> Page[Ar
     "/{name}",
     response_class=Response,
     responses={
-        200: {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}},
+        200: {
+            "content": {
+                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
+            }
+        },
         206: {"description": "The range that was asked for."},
         304: {"description": "`If-None-Match` matched."},
     },

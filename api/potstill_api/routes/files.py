@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from potstill.resources import File, Page
+from potstill.resources import Page, StoredFile
 from potstill_api import uploads
 from potstill_api.context import NameWindow, Project
 from potstill_models import files
@@ -27,7 +27,7 @@ async def upload_file(
     request: Request,
     response: Response,
     filename: Annotated[str | None, Query(max_length=1000, examples=["teacher.onnx"])] = None,
-) -> File:
+) -> StoredFile:
     """Upload a teacher or a data set, as the raw body or as a form with one file."""
     file = await uploads.receive(project.backend, project.project_id, request, filename)
     response.headers["Location"] = f"/v1/files/{file.id}"
@@ -40,14 +40,14 @@ def list_files(
     window: NameWindow,
     sha256: str | None = None,
     bytes: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
-) -> Page[File]:
+) -> Page[StoredFile]:
     """The project's files, newest first. The filters find one that need not be uploaded again."""
     equal = {name: x for name, x in (("sha256", sha256), ("bytes", bytes)) if x is not None}
     return files.page(project.backend, project.project_id, window, **equal)
 
 
 @router.get("/{file_id}")
-def get_file(project: Project, file_id: str) -> File:
+def get_file(project: Project, file_id: str) -> StoredFile:
     return files.get(project.backend, project.project_id, file_id)
 
 

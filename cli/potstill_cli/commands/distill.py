@@ -183,7 +183,9 @@ def _assign(spec: dict[str, Any], values: dict[str, Any]) -> None:
         *parents, last = path.split(".", 1 if path.startswith(("metadata.", "sweep.")) else -1)
         place = spec
         for name in parents:
-            place = place.setdefault(name, {})
+            if place.get(name) is None:
+                place[name] = {}
+            place = place[name]
             if not isinstance(place, dict):
                 raise click.UsageError(f"{path} is inside {name}, which is set to a single value.")
         place[last] = value

@@ -31,7 +31,14 @@ class Column:
     def values(self, cells: Any) -> Array:
         """A pandas Series as the original model takes it, with NaN for an empty cell."""
         if not self.is_text:
-            return examples.as_numbers(cells.to_numpy(object))
+            numbers = examples.as_numbers(cells.to_numpy(object))
+            # Truth values with blanks are objects in pandas, and their encoder takes only those.
+            is_truth = any(isinstance(category, bool) for category in self.categories)
+            return (
+                np.array([x if x == x else np.nan for x in numbers.tolist()], object)
+                if is_truth
+                else numbers
+            )
         return np.array([self._category(cell) for cell in cells], object)
 
     def _category(self, cell: Any) -> Any:

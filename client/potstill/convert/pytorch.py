@@ -38,16 +38,21 @@ def from_torch(model: Model, path: Path, example: Any = None) -> check.Check:
     ):
         # Two rows, since the exporter takes a size of 1 for a constant.
         traced = rows[[0, -1]]
-        torch.onnx.export(
+        program: Any = torch.onnx.export(
             module,
             (traced,),
-            path,
             input_names=["input"],
             output_names=["output"],
             dynamic_shapes=({0: Dim.DYNAMIC},),
-            external_data=False,
             verbose=False,
         )
+        # PyTorch leaves an axis that is not of size 1 alone, where ONNX would fail.
+        for node in program.model.graph:
+            shapes = [value.shape for value in (*node.inputs[:1], *node.outputs[:1]) if value]
+            if node.op_type == "Squeeze" and None not in shapes and len(set(map(len, shapes))) == 1:
+                node.op_type = "Identity"
+                node.resize_inputs(1)
+        program.save(path, external_data=False)
     return check.compare(path, {"input": rows.numpy()}, "output", expected)
 
 

@@ -34,6 +34,13 @@ def read_parquet(file: DataFile) -> Table:
     return Table(names, blocks)
 
 
+def records(file: DataFile) -> Iterator[dict[str, Any]]:
+    """A Parquet file's rows, with nested values as they are."""
+    with _parquet(file) as parquet:
+        for batch in parquet.iter_batches(256):
+            yield from batch.to_pylist()
+
+
 def from_memory(data: Any) -> Table | None:
     """A DataFrame, an Arrow table, a dict of columns or a list of dicts. None for anything else."""
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):

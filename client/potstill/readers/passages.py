@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from potstill.errors import InputError
-from potstill.readers import json_lines, lines, tables, texts, wrappers
+from potstill.readers import columnar, json_lines, lines, tables, texts, wrappers
 from potstill.readers.data_file import DataFile
 from potstill.readers.table import Table, as_text, matches
 
 Message = dict[str, str]
 
+_CHATS = ("messages", "conversations", "conversation")
 _PROMPTS = ("prompt", "instruction", "question")
 _CONTEXTS = ("input", "context")
 _ANSWERS = ("completion", "output", "response", "answer")
@@ -33,8 +34,16 @@ def read(file: DataFile, *, as_prompts: bool) -> Iterator[Passage]:
             raise InputError("inapplicable", f"A language model has no use for `{option}`.", option)
     file = wrappers.unwrap(file)
     kind = tables.format_of(file)
-    if kind == "json" and any(map(_is_chat, next(json_lines.records(file))[1].values())):
-        return (_chat(line, record) for line, record in json_lines.records(file))
+    if kind in ("json", "parquet") and (
+        keys := _chat_keys(file, next(_records(file), ("", {}))[1])
+    ):
+        return (_chat(place, record, keys) for place, record in _records(file))
+    if (
+        kind == "text"
+        and lines.suffix(file) in (".json", ".jsonl", ".ndjson")
+        and lines.first(file)
+    ):
+        next(json_lines.records(file))  # Which names the line that is not JSON.
     if kind == "text" and texts.is_lines(file) and not _has_prompt_header(file):
         if not as_prompts:
             return (Passage([], line, runs_on=True) for line in lines.read(file))
@@ -48,13 +57,39 @@ def _user(content: str) -> Message:
     return {"role": "user", "content": content}
 
 
-def _is_chat(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+def _records(file: DataFile) -> Iterator[tuple[str, dict[str, Any]]]:
+    if tables.format_of(file) == "json":
+        return ((f"Line {line}", record) for line, record in json_lines.records(file))
+    return ((f"Row {at} (counting from 0)", x) for at, x in enumerate(columnar.records(file)))
 
 
-def _chat(line: int, record: dict[str, Any]) -> Passage:
-    parts = [record.get(key) or [] for key in ("messages", "prompt", "completion")]
-    turns = [turn for part in parts if isinstance(part, list) for turn in part]
+def _chat_keys(file: DataFile, first: dict[str, Any]) -> list[str]:
+    """Where the turns and the answer are, if it holds chats. Refuses other nested cells."""
+    given = file.options.input
+    named = [given] if isinstance(given, str) else list(given or ())
+    keys = named or [*_CHATS, *_PROMPTS, *_ANSWERS]
+    if any(isinstance(first.get(key), list) for key in keys):
+        return keys
+    for key in named or [*keys, *_CONTEXTS, *texts.USUAL_NAMES]:
+        if isinstance(first.get(key), list | dict):
+            raise InputError("wrong_type", f"The column {key!r} holds nested values, not text.")
+    return []
+
+
+def _chat(place: str, record: dict[str, Any], keys: list[str]) -> Passage:
+    """Chats often repeat their first turn as `prompt`, so only the first list of turns counts."""
+    cells = [(key, record[key]) for key in keys if record.get(key)]
+    at = next((at for at, (_, cell) in enumerate(cells) if isinstance(cell, list)), None)
+    turns = [] if at is None else list(cells[at][1])
+    answers = [cell for key, cell in cells[(at or 0) + 1 :] if key not in (*_CHATS, *_PROMPTS)]
+    if answers and not (
+        turns and isinstance(turns[-1], dict) and turns[-1].get("role") == "assistant"
+    ):
+        turns += (
+            answers[0]
+            if isinstance(answers[0], list)
+            else [{"role": "assistant", "content": answers[0]}]
+        )
     is_plain = all(
         isinstance(turn, dict)
         and all(isinstance(turn.get(key), str) for key in ("role", "content"))
@@ -65,7 +100,7 @@ def _chat(line: int, record: dict[str, Any]) -> Passage:
     if not any(message["content"].strip() for message in messages):
         raise InputError(
             "unreadable_file",
-            f'Line {line} is not a chat. Write each as {{"messages": [{{"role": "user", '
+            f'{place} is not a chat. Write each as {{"messages": [{{"role": "user", '
             '"content": "…"}, …]}, with text for content and at least one turn to answer.',
         )
     return Passage(messages, answer)

@@ -14,7 +14,7 @@ from potstill_engine.evaluate import Exam
 from potstill_engine.job import Job
 from potstill_engine.language import methods, rows, students
 from potstill_engine.language.methods import TokenMethod
-from potstill_engine.rows import pieces
+from potstill_engine.rows import fingerprints, pieces
 from potstill_engine.search import Candidate
 from potstill_engine.teachers.language import LanguageTeacher
 
@@ -58,11 +58,15 @@ def read(job: Job, teacher: LanguageTeacher) -> Given:
             window=window,
             as_prompts=as_prompts,
             may_shorten=may_shorten,
+            has_template=bool(tokeniser.library.chat_template),
         )
         data = datasets.read(job, role, teacher.input, reader)
         with job.reading(role):
             for indices in pieces(np.arange(len(data)), 4096):
-                _check_rows(data.rows[indices], indices, teacher, candidates)
+                _check_rows(some := data.rows[indices], indices, teacher, candidates)
+                # All answers to one prompt must stay on one side of the split.
+                prompted = some[:, 0] != ""
+                data.fingerprints[indices[prompted]] = fingerprints(some[prompted, :1])
         return data
 
     transfer = data_set("transfer_set", not training.max_tokens)

@@ -22,7 +22,13 @@ _LEAST_WINDOWS, _LEAST_TOKENS = 48, 16
 
 
 def read(
-    file: DataFile, tokenizer: Tokenizer, window: int, *, as_prompts: bool, may_shorten: bool
+    file: DataFile,
+    tokenizer: Tokenizer,
+    window: int,
+    *,
+    as_prompts: bool,
+    may_shorten: bool,
+    has_template: bool = True,
 ) -> Iterator[Chunk]:
     """Plain text is cut into windows of `window` tokens."""
 
@@ -35,6 +41,14 @@ def read(
                 continue
             for passage in some:
                 if passage.prompt:
+                    last = passage.prompt[-1]
+                    # Nothing else would part them. An answer that starts with a space runs on.
+                    if (
+                        not has_template
+                        and last["content"][-1:].strip()
+                        and passage.text[:1].strip()
+                    ):
+                        last["content"] += "\n\n"
                     yield json.dumps(passage.prompt, ensure_ascii=False), passage.text
                 else:
                     yield from _windows(iter([passage]), tokenizer, window, False)

@@ -28,7 +28,8 @@ class Attention(Layered):
 
     def usual_layers(self, teacher: list[Layer], student: list[Layer]) -> list[tuple[Layer, Layer]]:
         """The end of each of the student's last stages, with the teacher's nearest in size."""
-        theirs, ours = layers.stages(teacher), layers.stages(student)
+        # Not all maps: a vision transformer has one too, of its patches.
+        theirs, ours = (layers.stages(layers.blocks(each)) for each in (teacher, student))
         if not (theirs and ours):
             whose = "student" if theirs else "teacher"
             message = f"`attention` needs convolutional maps, and the {whose} has none."

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import ceil
 
-from torch import nn
+from torch import Tensor, nn
 
 from potstill.spec import Effort, SameStudent
 from potstill_engine.recipe import Recipe
@@ -31,6 +31,14 @@ class SameImage(ImageStudent):
     def train(self, mode: bool = True) -> SameImage:
         nn.Module.train(self, mode)
         return self
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Batch normalisation has no statistics for one image that has shrunk to one pixel.
+        return (
+            super().forward(images.expand(2, -1, -1, -1))[:1]
+            if self.training and len(images) == 1
+            else super().forward(images)
+        )
 
     def recipe(self, effort: Effort) -> Recipe:
         material = self.brief.material

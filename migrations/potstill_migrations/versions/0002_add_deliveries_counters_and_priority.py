@@ -9,9 +9,10 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("projects", sa.Column("webhook_secret", sa.Text()))
-    op.add_column(
-        "api_keys", sa.Column("read_only", sa.Boolean(), server_default=sa.false(), nullable=False)
-    )
+    for name in ("read_only", "replaced"):
+        op.add_column(
+            "api_keys", sa.Column(name, sa.Boolean(), server_default=sa.false(), nullable=False)
+        )
     op.add_column(
         "jobs", sa.Column("priority", sa.BigInteger(), server_default="0", nullable=False)
     )
