@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -49,3 +50,12 @@ def test_generated_requests_meet_no_server_error(stack, samples):
             command, cwd=stack.folder, env=stack.environment, capture_output=True, text=True
         )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_document_has_nothing_that_trips_client_generators(service):
+    document = service.http.get("/openapi.json")
+    schemas = document.json()["components"]["schemas"]
+    assert set(re.findall(r"#/components/schemas/([\w-]+)", document.text)) <= schemas.keys()
+    # Generators have a `File` of their own, no reader for */*, and no name for a schema's copies.
+    assert "File" not in schemas and "*/*" not in document.text
+    assert document.text.count('"title":"Problem"') == 1

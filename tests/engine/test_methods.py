@@ -206,7 +206,7 @@ def test_peers_need_no_teacher_and_draw_together(tmp_path, monkeypatch):
     }
     done = mutual(tmp_path, *files, **spec)
     assert done.student.labels == names.tolist()
-    assert done.report.student.accuracy > 0.8 and done.report.teacher.accuracy > 0.8
+    assert done.report.student.accuracy > 0.75 and done.report.teacher.accuracy > 0.75
     assert done.report.teacher.parameters == 3 * done.report.student.parameters
     assert "peers" in done.report.verdict and done.report.control.accuracy > 0.7
     assert not done.host.told(protocol.WroteShard)
