@@ -93,7 +93,11 @@ class Loop:
             self._stepper.step(batch, progress.step, rate)
             progress.step += 1
             progress.seconds = time.monotonic() - started
-            if (recipe.steps - progress.step) % every == 0 or progress.seconds >= allowed:
+            # Counted from the end, so the first could come too soon to show anything.
+            is_due = (recipe.steps - progress.step) % every == 0 and 5 * progress.step >= min(
+                every, recipe.steps
+            )
+            if is_due or progress.seconds >= allowed:
                 self._validate()
                 progress.gave_up = floor is not None and _hopeless(progress, recipe.steps, floor)
             if self._checkpoints.due():

@@ -8,10 +8,12 @@ import transformers
 
 from potstill import InputError, Student, protocol
 from potstill.limits import Limits
+from potstill.spec import Training
 from potstill_engine import checkpoints
 from potstill_engine.language import model, rows, tokens
 from potstill_engine.pretrained import hugging_face
 from potstill_engine.pretrained.folders import Folder
+from potstill_engine.teachers import eight_bits
 from tests.engine.test_training import DyingHost, Interrupted
 from tests.support import language, models, text
 
@@ -159,6 +161,18 @@ def test_a_student_can_teach_in_turn_in_bf16_and_with_a_sweep(tmp_path, files, d
     report = run(tmp_path, files | {"teacher": done.artifact("student.zip")}, **spec).report
     assert (len(report.goal.trials), report.soft_labels.precision) == (2, "bf16")
     assert report.fidelity.kl < 0.01
+
+
+def test_a_wide_teacher_answers_and_labels_in_int8(tmp_path, files, monkeypatch):
+    wide = language.causal("gpt2", hidden_size=256, initializer_range=0.03)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    if eight_bits.or_bf16(wide, Training(), models.DEVICE) != "int8":
+        pytest.skip("int8 is for x86 processors")
+    prompts = language.json_lines(tmp_path, [{"prompt": each} for each in SENTENCES[:30]])
+    given = {"teacher": text.saved(tmp_path, wide, CHATTY), "text": prompts}
+    done = run(tmp_path, given, student={"layers": 2}, training={"epochs": 1, "max_new_tokens": 4})
+    assert done.report.soft_labels.precision == "int8"
+    assert 1e-6 < done.host.curve("validation_loss")[0] < 0.01
 
 
 def test_logits_are_held_only_a_chunk_at_a_time(tmp_path, files, monkeypatch):

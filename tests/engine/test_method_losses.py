@@ -10,6 +10,7 @@ from scipy.special import huber, log_softmax, logsumexp, rel_entr, softmax
 
 from potstill.spec import DistilBertMethod, KdMethod, ReverseKlMethod, SequenceMethod
 from potstill_engine.language import methods
+from potstill_engine.language.head import make_head
 from potstill_engine.language.learner import chunked_mean
 from potstill_engine.language.methods.base import Targets
 from potstill_engine.language.top_k import TopK
@@ -183,6 +184,17 @@ def test_chunks_give_the_loss_and_gradient_of_the_whole():
     whole = losses(hidden, slice(None)).mean()
     torch.testing.assert_close(cut, whole)
     torch.testing.assert_close(*(torch.autograd.grad(loss, hidden) for loss in (cut, whole)))
+
+
+def test_the_heads_gradient_stays_close_when_rare_tokens_are_taken_as_one():
+    torch.manual_seed(0)
+    weight, hidden = torch.randn(30_000, 16) / 4, torch.randn(50, 16, requires_grad=True)
+    zipf, actual = -1.2 * torch.arange(1, 30_001).log(), torch.randint(30_000, (50,))
+    ours, exact = (
+        torch.autograd.grad(torch.nn.functional.cross_entropy(logits, actual), hidden)[0]
+        for logits in (make_head(weight, zipf, "fp32")(hidden), hidden @ weight.T + zipf)
+    )
+    assert 0 < (ours - exact).norm() < 0.05 * exact.norm()
 
 
 def test_smaller_pieces_give_the_same_gradients():

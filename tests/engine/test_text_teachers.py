@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 
 from potstill import hub, protocol
+from potstill.spec import Training
 from potstill_engine import labelling
 from potstill_engine.pretrained import hugging_face
 from potstill_engine.teachers import eight_bits
@@ -153,7 +154,7 @@ def test_bf16_is_used_only_if_a_sample_agrees(
     tmp_path, data, folder, monkeypatch, noise, precision
 ):
     run = TextTeacher.run_fast
-    monkeypatch.setattr("potstill_engine.teachers.module.wants_bf16", lambda *_: True)
+    monkeypatch.setattr("potstill_engine.teachers.eight_bits.wants_bf16", lambda *_: True)
     monkeypatch.setattr(TextTeacher, "run_fast", lambda *given: run(*given) * (1 + noise))
     done = models.distill(tmp_path, text.zipped(folder), data, data)
     assert done.report.soft_labels.precision == precision
@@ -192,9 +193,9 @@ def test_without_bf16_a_wide_teacher_labels_in_int8_if_that_agrees(
     tmp_path, monkeypatch, steps, precision
 ):
     model, texts = text.classifier(width=256, layers=1, initializer_range=0.1), text.sentences(150)
-    if not eight_bits.pays(model, models.DEVICE):
-        pytest.skip("int8 is for x86 processors")
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    if eight_bits.or_bf16(model, Training(), models.DEVICE) != "int8":
+        pytest.skip("int8 is for x86 processors")
     # With random weights, rows differ far less than they do for a trained model.
     monkeypatch.setattr(labelling, "_TOLERANCE", 0.15)
     monkeypatch.setattr(eight_bits, "_WEIGHT_STEPS", steps)

@@ -12,7 +12,7 @@ from potstill_engine.datasets import DataSet
 from potstill_engine.job import Job
 from potstill_engine.language import export, reading, reporting, tokens
 from potstill_engine.language.examiner import Examiner
-from potstill_engine.language.labelling import Labeller, bf16_agrees
+from potstill_engine.language.labelling import Labeller
 from potstill_engine.language.top_k import TopK
 from potstill_engine.language.workshop import LanguageWorkshop, Lessons
 from potstill_engine.rows import Ragged, TextRows, pieces
@@ -31,11 +31,15 @@ class LanguageCourse(Course):
         job, teacher, given = self._job, self._teacher, self._given
         transfer, parts, tokeniser = given.transfer, given.parts, teacher.tokeniser
         temperatures = [t for each in given.candidates for t in each.method.cached_temperatures]
-        self._top_k = top_k = TopK(tokeniser.size, temperatures)
-        bf16 = bf16_agrees(
-            job, teacher, tokens.padded(tokeniser.encode(transfer.rows[parts.train[-2:]]))
+        labeller = self._exact = Labeller(
+            job, teacher, TopK(tokeniser.size, temperatures), given.new_tokens, "fp32"
         )
-        self._labeller = labeller = Labeller(job, teacher, top_k, given.new_tokens, bf16=bf16)
+        if teacher.fast:
+            fast = Labeller(job, teacher, labeller.top_k, given.new_tokens, teacher.fast)
+            sample = tokens.padded(tokeniser.encode(transfer.rows[parts.train[-2:]]))
+            labeller = fast if fast.agrees(labeller, sample) else labeller
+            del fast
+        self._labeller = labeller
         rows = TextRows(job.subfolder("lessons") / "rows")
         soft_labels = Ragged(job.subfolder("lessons") / "soft_labels") if temperatures else None
         # Training rows go from the end, so that their shards are the same whatever is held out.
@@ -61,16 +65,16 @@ class LanguageCourse(Course):
 
     def evaluate(self, folder: Path) -> Report:
         job, teacher, given, chosen = self._job, self._teacher, self._given, self._chosen
-        exact, exam = Labeller(job, teacher, self._top_k, given.new_tokens, bf16=False), given.exam
+        exam, soft_labels = given.exam, self._soft_labels()
         rows = TextRows(job.subfolder("lessons") / "evaluated")
         for indices in pieces(exam.indices, exam.shard_rows):
-            rows.append(self._answered(exam.data, exam.data.rows[indices], exact))
+            rows.append(self._answered(exam.data, exam.data.rows[indices], self._exact))
         after = export.write_student(job, teacher, chosen, folder, rows[np.arange(1)])
         before = self._workshop.build(chosen.candidate).model
         models = teacher.model, before.to(teacher.device), after.to(teacher.device)
         examiner = Examiner(job, rows, chosen.candidate.method, given.new_tokens, *models)
         result = reporting.Result(given, teacher, chosen, examiner, folder)
-        return reporting.report(job, result, self._soft_labels(), self._searcher.records)
+        return reporting.report(job, result, soft_labels, self._searcher.records)
 
     def _answered(self, data: DataSet, rows: Array, labeller: Labeller) -> Array:
         """With the teacher's answer wherever the user's is absent or not wanted."""
@@ -87,5 +91,7 @@ class LanguageCourse(Course):
             cached_rows=max(each.cached_rows for each in shards),
             precision=self._labeller.precision,
             device=self._teacher.device,
-            bytes_per_token=self._top_k.bytes if self._top_k.temperatures else None,
+            bytes_per_token=self._labeller.top_k.bytes
+            if self._labeller.top_k.temperatures
+            else None,
         )

@@ -12,10 +12,10 @@ from potstill.readers.data_file import Array
 from potstill_engine import devices
 from potstill_engine.job import Job
 from potstill_engine.language import tokens
-from potstill_engine.language.model import LanguageModel
+from potstill_engine.language.methods.reverse_kl import divergences
 from potstill_engine.language.rows import UNFINISHED
 from potstill_engine.language.top_k import TopK
-from potstill_engine.precision import wants_bf16
+from potstill_engine.precision import Precision
 from potstill_engine.rows import fingerprints
 from potstill_engine.shards import Shards
 from potstill_engine.teachers.language import LanguageTeacher
@@ -23,23 +23,30 @@ from potstill_engine.teachers.language import LanguageTeacher
 _BATCH_TOKENS = 1024
 # Decoding reads every weight for each token, so it gains from far larger batches.
 _DECODED_TOKENS = 8192
-# The KL from its own float32 answers that bf16 may cost the teacher, in nats a token.
+# The KL from its own float32 answers that less precision may cost the teacher, in nats a token.
 _TOLERANCE = 0.01
 
 
 class Labeller:
     def __init__(
-        self, job: Job, teacher: LanguageTeacher, top_k: TopK, new_tokens: int, *, bf16: bool
+        self, job: Job, teacher: LanguageTeacher, top_k: TopK, new_tokens: int, precision: Precision
     ) -> None:
         self._job = job
         self.top_k = top_k
-        self.model = teacher.in_bf16 if bf16 else teacher.model
-        self.head = teacher.model.head(bf16=bf16)
-        self.precision = "bf16" if bf16 else "fp32"
+        self.model, self.head = teacher.at(precision)
+        self.precision = precision
         self._new_tokens = new_tokens
         self._scale = devices.batch_scale(job.order.device) / job.micro_batches
         self.answers = Shards(job, teacher, "answers", self.precision, new_tokens)
         self.labels = Shards(job, teacher, "top k", self.precision, top_k.temperatures, top_k.k)
+
+    @torch.no_grad()
+    def agrees(self, exact: Labeller, sample: Tensor) -> bool:
+        """On the tokens of `sample`. Ask this first: int8 sets its scales by what it first sees."""
+        sample = sample.to(self._job.order.device)
+        real, some = sample[..., 0] != tokens.NONE, next(self.model.chunks(sample[..., 0].numel()))
+        logits = (each.head(each.model(sample)[0][real][some]) for each in (exact, self))
+        return bool(divergences(*logits).mean() <= _TOLERANCE)
 
     def answer(self, role: str, rows: Array) -> list[str]:
         """The teacher's greedy answer to each row's prompt."""
@@ -83,20 +90,3 @@ class Labeller:
                 labels[row] = part.numpy().tobytes()
             self._job.advance(0)
         return b"".join(labels)
-
-
-@torch.no_grad()
-def bf16_agrees(job: Job, teacher: LanguageTeacher, sample: Tensor) -> bool:
-    """Whether bf16 is faster here, and close enough to float32 on the tokens of `sample`."""
-    if not wants_bf16(job.spec.training, job.order.device):
-        return False
-    sample = sample.to(job.order.device)
-
-    def log_probabilities(model: LanguageModel, bf16: bool) -> Tensor:
-        hidden = model(sample)[0][sample[..., 0] != tokens.NONE]
-        return teacher.model.head(bf16=bf16)(hidden[next(model.chunks(len(hidden)))]).log_softmax(
-            dim=1
-        )
-
-    exact, fast = log_probabilities(teacher.model, False), log_probabilities(teacher.in_bf16, True)
-    return bool((exact.exp() * (exact - fast)).sum(dim=1).mean() <= _TOLERANCE)

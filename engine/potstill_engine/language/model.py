@@ -1,23 +1,21 @@
 """A language model, parted into its body and its head, so that logits come a few at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.activations import NewGELUActivation
 
 from potstill.errors import InputError
 from potstill.limits import Limits
 from potstill_engine import layers
+from potstill_engine.language.head import Head, make_head
 from potstill_engine.language.tokens import NONE, Tokeniser
+from potstill_engine.precision import Precision
 from potstill_engine.pretrained import hugging_face, tokenizers
 from potstill_engine.pretrained.folders import Folder, refusing
-
-Head = Callable[[Tensor], Tensor]
-"""From hidden states to float32 logits, one for each token that the tokenizer has."""
 
 _LOGITS_AT_A_TIME = 1 << 24
 _MOST_POSITIONS = 1024
@@ -58,15 +56,10 @@ class LanguageModel(nn.Module):
             {"use_cache": False} if self.tokeniser.causal else {"attention_mask": real.long()}
         )
 
-    def head(self, *, bf16: bool = False) -> Head:
+    def head(self, precision: Precision = "fp32") -> Head:
         layer, size = self.transformer.get_output_embeddings(), self.tokeniser.size
-        weight = layer.weight.detach()[:size]
         bias = None if layer.bias is None else layer.bias.detach()[:size]
-        if bf16:
-            # GPT-2's logits lie near −100, where bf16 counts in halves. Softmax ignores the mean.
-            weight = (weight - weight.mean(dim=0)).bfloat16()
-            bias = None if bias is None else bias.bfloat16()
-        return lambda hidden: functional.linear(hidden.to(weight.dtype), weight, bias).float()
+        return make_head(layer.weight.detach()[:size], bias, precision)
 
     def chunks(self, count: int, pieces: float = 1) -> Iterator[slice]:
         """Runs of positions with few enough logits to hold, each cut further into `pieces`."""

@@ -6,45 +6,57 @@ answer does not depend on its batch.
 """
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from potstill.spec import Training
+from potstill_engine.precision import Precision, wants_bf16
 
 # Below this, converting the activations costs more than it saves.
 _LEAST_WIDTH = 256
 # Seven bits, since AVX2 adds pairs of products in sixteen, where eight would overflow.
 _WEIGHT_STEPS = 63
 _ZERO = 128
+_TRANSPOSED = "Conv1D"  # GPT-2's linear layer.
 
 
-def pays(module: nn.Module, device: str) -> bool:
-    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return device == "cpu" and is_x86 and any(map(_is_wide, module.modules()))
+def or_bf16(module: nn.Module, training: Training, device: str) -> Precision | None:
+    """Whichever is faster than fp32 for a transformer here, unless the user has chosen fp32."""
+    if wants_bf16(training, device):
+        return "bf16"
+    is_x86 = device == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    pays = is_x86 and any(map(_is_wide, module.modules()))
+    return "int8" if pays and not training.precision else None
 
 
-def converted(module: nn.Module) -> nn.Module:
-    """A copy that shares the original's weights."""
-    twin = copy.deepcopy(module, {id(parameter): parameter for parameter in module.parameters()})
+def converted(module: nn.Module, spared: nn.Module | None = None) -> nn.Module:
+    """A copy that shares the original's weights, and its layer `spared` as it is."""
+    shared = {id(each): each for each in (*module.parameters(), spared)}
+    twin = copy.deepcopy(module, shared)
     for name, layer in list(twin.named_modules()):
-        if isinstance(layer, nn.Linear) and _is_wide(layer):
-            twin.set_submodule(name, _Linear(layer))
+        if _is_wide(layer) and layer is not spared:
+            twin.set_submodule(name, Linear(layer))
     return twin
 
 
-def _is_wide(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.Linear) and min(layer.weight.shape) >= _LEAST_WIDTH
+def _is_wide(layer: Any) -> bool:
+    is_linear = isinstance(layer, nn.Linear) or type(layer).__name__ == _TRANSPOSED
+    return is_linear and min(layer.weight.shape) >= _LEAST_WIDTH
 
 
-class _Linear(nn.Module):
+class Linear(nn.Module):
     """It takes the channels' sizes from the first rows that it sees."""
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: Any) -> None:
         super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias
+        self.weight = layer.weight if isinstance(layer, nn.Linear) else layer.weight.T
+        self.bias = layer.bias
         self._packed: tuple[Tensor, ...] = ()
 
     def forward(self, values: Tensor) -> Tensor:
-        rows = values.reshape(-1, values.shape[-1])
+        rows = values.flatten(0, -2)
         if not self._packed:
             self._pack(rows)
         rows = rows * self._gains
@@ -58,7 +70,7 @@ class _Linear(nn.Module):
             if self.bias is None
             else torch.addcmul(self.bias, sums, scales, out=sums)
         )
-        return sums.view(*values.shape[:-1], -1)
+        return sums.unflatten(0, values.shape[:-1])
 
     def _pack(self, rows: Tensor) -> None:
         sizes = rows.abs().amax(dim=0)
@@ -66,6 +78,6 @@ class _Linear(nn.Module):
         self._gains = (self.weight.abs().amax(dim=0).clamp(min=1e-9) / sizes).sqrt()
         weight = self.weight / self._gains
         scales = weight.abs().amax(dim=1).clamp(min=1e-30) / _WEIGHT_STEPS
-        steps = (weight / scales[:, None]).round().to(torch.int8)
+        steps = (weight / scales[:, None]).round().to(torch.int8).contiguous()
         zeros = torch.zeros(len(scales), dtype=torch.long)
         self._packed = torch.ops.onednn.qlinear_prepack(steps, None), scales, zeros

@@ -2,14 +2,17 @@
 
 import copy
 from collections.abc import Callable
-from functools import cached_property
+from typing import Any
 
 from potstill.readers.data_file import Array
 from potstill.spec import TaskName
 from potstill_engine.job import Job
 from potstill_engine.language import model
+from potstill_engine.language.head import Head
+from potstill_engine.precision import Precision
 from potstill_engine.pretrained import tokenizers
 from potstill_engine.pretrained.folders import Folder
+from potstill_engine.teachers import eight_bits
 from potstill_engine.teachers.base import Teacher
 
 
@@ -25,13 +28,17 @@ class LanguageTeacher(Teacher):
         config = self.model.transformer.config
         self.input = tokenizers.describe(tokeniser.library, config, tokeniser.positions)
         self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        self.fast = eight_bits.or_bf16(self.model, job.spec.training, self.device)
 
-    @cached_property
-    def in_bf16(self) -> model.LanguageModel:
-        halved = copy.deepcopy(self.model.transformer)
-        for parameter in halved.parameters():  # Not the buffers: rotary frequencies need float32.
-            parameter.data = parameter.data.bfloat16()
-        return model.LanguageModel(halved, self.tokeniser)
+    def at(self, precision: Precision) -> tuple[model.LanguageModel, Head]:
+        whole: Any = self.model.transformer
+        if precision == "int8":
+            whole = eight_bits.converted(whole, spared=whole.get_output_embeddings())
+        elif precision == "bf16":
+            whole = copy.deepcopy(whole)
+            for parameter in whole.parameters():  # Not buffers: rotary frequencies need float32.
+                parameter.data = parameter.data.bfloat16()
+        return model.LanguageModel(whole, self.tokeniser), self.model.head(precision)
 
     def run(self, rows: Array) -> Array:
         raise NotImplementedError

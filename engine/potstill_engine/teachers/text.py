@@ -35,10 +35,7 @@ class TextTeacher(ModuleTeacher):
                 "of its token vectors, set `task` to embedding.",
             )
         super().__init__(self.loaded.model, job)
-        if not (self.fast or job.spec.training.precision) and eight_bits.pays(
-            self.module, self.device
-        ):
-            self.fast = "int8"
+        self.fast = eight_bits.or_bf16(self.module, job.spec.training, self.device)
         self.input = self.loaded.input
         transformer = self.loaded.model.transformer
         self.token_vectors = transformer.get_input_embeddings().weight.detach()
