@@ -44,8 +44,7 @@ def causal(kind="llama", layers=2, vocabulary=40, seed=0, **settings):
         bos_token_id=0,
         eos_token_id=0,
         pad_token_id=None,
-        initializer_range=0.2,
-        **sizes | settings,
+        **{"initializer_range": 0.2} | sizes | settings,
     )
     return transformers.AutoModelForCausalLM.from_config(config).eval()
 
