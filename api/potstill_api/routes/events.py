@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from potstill.resources import Event, Metric, Page
 from potstill_api import problems
 from potstill_api.context import Context, PositionWindow, Project
-from potstill_models import jobs, results
+from potstill_models import results
 from potstill_models.paging import Window
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["jobs"])
@@ -32,7 +32,9 @@ async def list_events(
     scope = (project.backend, project.project_id, job_id)
     if "text/event-stream" not in request.headers.get("Accept", ""):
         return await run_in_threadpool(results.events, *scope, window)
-    await run_in_threadpool(jobs.get, *scope)  # An unknown job must be a 404, not an empty stream.
+    await project.watcher.job(
+        project.project_id, job_id
+    )  # An unknown job must be a 404, not an empty stream.
     after = int(window.after or 0) if last_event_id is None else last_event_id
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return EventSourceResponse(_follow(project, job_id, after), headers=headers)
@@ -49,7 +51,7 @@ async def _follow(project: Context, job_id: str, after: int) -> AsyncIterator[by
     while not project.watcher.closing:
         try:
             # In this order: once the job has ended, the page is sure to hold its last event.
-            job = await run_in_threadpool(jobs.get, *scope)
+            job = await project.watcher.job(project.project_id, job_id)
             page = await run_in_threadpool(results.events, *scope, Window(1000, after))
         except problems.EXPECTED:
             return  # Deleted, or an outage. A client that reconnects is told which.

@@ -15,6 +15,8 @@ from potstill.errors import InputError
 
 Model = nn.Module | ExportedProgram
 
+_NAMES: dict[str, Any] = {"input_names": ["input"], "output_names": ["output"]}
+
 
 def from_torch(model: Model, path: Path, example: Any = None) -> check.Check:
     """Write `model`, which takes one tensor, to `path`, and check it on the rows of `example`."""
@@ -37,23 +39,29 @@ def from_torch(model: Model, path: Path, example: Any = None) -> check.Check:
         warnings.catch_warnings(action="ignore"),
     ):
         # Two rows, since the exporter takes a size of 1 for a constant.
-        traced = rows[[0, -1]]
-        program: Any = torch.onnx.export(
-            module,
-            (traced,),
-            input_names=["input"],
-            output_names=["output"],
-            dynamic_shapes=({0: Dim.DYNAMIC},),
-            verbose=False,
-        )
-        # PyTorch leaves an axis that is not of size 1 alone, where ONNX would fail.
-        for node in program.model.graph:
-            shapes = [value.shape for value in (*node.inputs[:1], *node.outputs[:1]) if value]
-            if node.op_type == "Squeeze" and None not in shapes and len(set(map(len, shapes))) == 1:
-                node.op_type = "Identity"
-                node.resize_inputs(1)
-        program.save(path, external_data=False)
+        export = _export_script if type(module).__module__.startswith("torch.jit") else _export
+        export(module, rows[[0, -1]], path)
     return check.compare(path, {"input": rows.numpy()}, "output", expected)
+
+
+def _export(module: Any, rows: Tensor, path: Path) -> None:
+    shapes = ({0: Dim.DYNAMIC},)
+    program: Any = torch.onnx.export(
+        module, (rows,), dynamic_shapes=shapes, verbose=False, **_NAMES
+    )
+    # PyTorch leaves an axis that is not of size 1 alone, where ONNX would fail.
+    for node in program.model.graph:
+        ends = [value.shape for value in (*node.inputs[:1], *node.outputs[:1]) if value]
+        if node.op_type == "Squeeze" and None not in ends and len(set(map(len, ends))) == 1:
+            node.op_type = "Identity"
+            node.resize_inputs(1)
+    program.save(path, external_data=False)
+
+
+def _export_script(module: Any, rows: Tensor, path: Path) -> None:
+    """Only the older exporter reads TorchScript."""
+    free = {"input": {0: "batch"}, "output": {0: "batch"}}
+    torch.onnx.export(module, (rows,), path, dynamic_axes=free, dynamo=False, **_NAMES)
 
 
 def _rows(model: Model, example: Any) -> Tensor:

@@ -70,7 +70,7 @@ class Linear(nn.Module):
             if self.bias is None
             else torch.addcmul(self.bias, sums, scales, out=sums)
         )
-        return sums.unflatten(0, values.shape[:-1])
+        return sums.view(*values.shape[:-1], len(self.weight))
 
     def _pack(self, rows: Tensor) -> None:
         sizes = rows.abs().amax(dim=0)
