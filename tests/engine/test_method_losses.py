@@ -192,7 +192,7 @@ def test_the_heads_gradient_stays_close_when_rare_tokens_are_taken_as_one():
     zipf, actual = -1.2 * torch.arange(1, 30_001).log(), torch.randint(30_000, (50,))
     ours, exact = (
         torch.autograd.grad(torch.nn.functional.cross_entropy(logits, actual), hidden)[0]
-        for logits in (make_head(weight, zipf, "fp32")(hidden), hidden @ weight.T + zipf)
+        for logits in (make_head(weight, zipf, bf16=False)(hidden), hidden @ weight.T + zipf)
     )
     assert 0 < (ours - exact).norm() < 0.05 * exact.norm()
 

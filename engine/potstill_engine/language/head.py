@@ -7,30 +7,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from potstill_engine import perceptron
-from potstill_engine.precision import Precision
-from potstill_engine.teachers import eight_bits
-
 Head = Callable[[Tensor], Tensor]
 """From hidden states to float32 logits, one for each token that the tokenizer has."""
 
 _EXACT_TOKENS = 6144
 
 
-def make_head(weight: Tensor, bias: Tensor | None, precision: Precision) -> Head:
-    if precision == "fp32":
+def make_head(weight: Tensor, bias: Tensor | None, *, bf16: bool) -> Head:
+    if not bf16:
         # With faster matrix products than these, choosing the tokens would cost what it saves.
         filters = weight.is_cpu and len(weight) > 3 * _EXACT_TOKENS
         linear = _Filtered.apply if filters else functional.linear
         return lambda hidden: linear(hidden.float(), weight, bias)
     # GPT-2's logits lie near −100, where bf16 counts in halves. Softmax ignores their mean.
-    layer = (
-        perceptron.linear(weight - weight.mean(dim=0), bias).to(weight.device).requires_grad_(False)
+    centred, shift = (
+        (weight - weight.mean(dim=0)).bfloat16(),
+        None if bias is None else bias.bfloat16(),
     )
-    if precision == "int8":
-        return eight_bits.Linear(layer)
-    layer.bfloat16()
-    return lambda hidden: layer(hidden.bfloat16()).float()
+    return lambda hidden: functional.linear(hidden.bfloat16(), centred, shift).float()
 
 
 class _Filtered(torch.autograd.Function):

@@ -43,7 +43,7 @@ class TokenLearner(Learner[LanguageStudent]):
         self._method, self._teacher = method, teacher
         self._new_tokens, self._pieces = new_tokens, pieces
         self.tallies["tokens"] = torch.tensor(0, device=student.model.transformer.device)
-        self._head = student.model.head("bf16" if bf16 else "fp32")
+        self._head = student.model.head(bf16=bf16)
 
     @torch.no_grad()
     def prepare(self, batch: Batch) -> Batch:

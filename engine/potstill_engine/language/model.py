@@ -13,7 +13,6 @@ from potstill.limits import Limits
 from potstill_engine import layers
 from potstill_engine.language.head import Head, make_head
 from potstill_engine.language.tokens import NONE, Tokeniser
-from potstill_engine.precision import Precision
 from potstill_engine.pretrained import hugging_face, tokenizers
 from potstill_engine.pretrained.folders import Folder, refusing
 
@@ -56,10 +55,10 @@ class LanguageModel(nn.Module):
             {"use_cache": False} if self.tokeniser.causal else {"attention_mask": real.long()}
         )
 
-    def head(self, precision: Precision = "fp32") -> Head:
+    def head(self, *, bf16: bool = False) -> Head:
         layer, size = self.transformer.get_output_embeddings(), self.tokeniser.size
         bias = None if layer.bias is None else layer.bias.detach()[:size]
-        return make_head(layer.weight.detach()[:size], bias, precision)
+        return make_head(layer.weight.detach()[:size], bias, bf16=bf16)
 
     def chunks(self, count: int, pieces: float = 1) -> Iterator[slice]:
         """Runs of positions with few enough logits to hold, each cut further into `pieces`."""

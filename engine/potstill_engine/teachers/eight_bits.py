@@ -6,6 +6,7 @@ answer does not depend on its batch.
 """
 
 import copy
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -31,13 +32,12 @@ def or_bf16(module: nn.Module, training: Training, device: str) -> Precision | N
     return "int8" if pays and not training.precision else None
 
 
-def converted(module: nn.Module, spared: nn.Module | None = None) -> nn.Module:
-    """A copy that shares the original's weights, and its layer `spared` as it is."""
-    shared = {id(each): each for each in (*module.parameters(), spared)}
-    twin = copy.deepcopy(module, shared)
+def converted(module: nn.Module, spared: Collection[nn.Module] = ()) -> nn.Module:
+    """A copy that shares the original's weights, and its `spared` layers as they are."""
+    twin = copy.deepcopy(module, {id(each): each for each in (*module.parameters(), *spared)})
     for name, layer in list(twin.named_modules()):
-        if _is_wide(layer) and layer is not spared:
-            twin.set_submodule(name, Linear(layer))
+        if _is_wide(layer) and layer not in spared:
+            twin.set_submodule(name, _Linear(layer))
     return twin
 
 
@@ -46,7 +46,7 @@ def _is_wide(layer: Any) -> bool:
     return is_linear and min(layer.weight.shape) >= _LEAST_WIDTH
 
 
-class Linear(nn.Module):
+class _Linear(nn.Module):
     """It takes the channels' sizes from the first rows that it sees."""
 
     def __init__(self, layer: Any) -> None:

@@ -15,6 +15,9 @@ from potstill_engine.pretrained.folders import Folder
 from potstill_engine.teachers import eight_bits
 from potstill_engine.teachers.base import Teacher
 
+# Over half of what int8 would cost a language model is lost in these, and in its head.
+_NARROWING = ("down_proj", "mlp.c_proj", "dense_4h_to_h")
+
 
 class LanguageTeacher(Teacher):
     """It answers for each token, not for each row, so its course runs `model` itself."""
@@ -33,12 +36,13 @@ class LanguageTeacher(Teacher):
     def at(self, precision: Precision) -> tuple[model.LanguageModel, Head]:
         whole: Any = self.model.transformer
         if precision == "int8":
-            whole = eight_bits.converted(whole, spared=whole.get_output_embeddings())
+            spared = [layer for name, layer in whole.named_modules() if name.endswith(_NARROWING)]
+            whole = eight_bits.converted(whole, [*spared, whole.get_output_embeddings()])
         elif precision == "bf16":
             whole = copy.deepcopy(whole)
             for parameter in whole.parameters():  # Not buffers: rotary frequencies need float32.
                 parameter.data = parameter.data.bfloat16()
-        return model.LanguageModel(whole, self.tokeniser), self.model.head(precision)
+        return model.LanguageModel(whole, self.tokeniser), self.model.head(bf16=precision == "bf16")
 
     def run(self, rows: Array) -> Array:
         raise NotImplementedError
