@@ -68,7 +68,7 @@ def _rows(model: Model, example: Any) -> Tensor:
     like = _usual_input(model)
     if example is None:
         if like is None or not like.is_floating_point():
-            message = "The model does not say what it takes. Give some real rows as its example."
+            message = "The model does not say what it takes. Give some real rows with `--example`."
             raise InputError("needs_example", message)
         example = examples.made_up(*like.shape[1:])
     rows = torch.from_numpy(examples.as_numbers(examples.load(example)))
