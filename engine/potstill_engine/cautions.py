@@ -111,7 +111,11 @@ def about_eval_set(exam: Exam, transfer: DataSet, kind: InputKind) -> Iterator[W
 
 def about_gain(report: Report) -> Iterator[Warning]:
     teacher, student = report.teacher, report.student
-    if report.settings["student"]["name"] == "same":
+    # Neither is meant to be a smaller stand-in for a teacher.
+    if (
+        report.settings["student"]["name"] == "same"
+        or report.settings["method"]["name"] == "mutual"
+    ):
         return
     if student.parameters * _WORTHWHILE_FACTOR > teacher.parameters:
         yield Warning(

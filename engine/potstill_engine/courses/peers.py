@@ -10,9 +10,6 @@ from potstill_engine.methods.mutual import Cohort
 from potstill_engine.students import Brief
 from potstill_engine.teachers.peers import Peers
 
-# These compare the student with a teacher that it was meant to replace.
-_BESIDE_THE_POINT = ("student_not_much_smaller", "student_not_much_faster")
-
 
 class PeerCourse(RowCourse):
     def __init__(self, job: Job) -> None:
@@ -36,7 +33,6 @@ class PeerCourse(RowCourse):
         self._peers.take_over([peer.run for peer in cohort.peers], self.chosen.record.parameters)
         super().label()
         report = super().evaluate(folder)
-        report.warnings = [each for each in report.warnings if each.code not in _BESIDE_THE_POINT]
         report.notes.append(
             f"There was no teacher. Its figures here are those of all {len(cohort.peers)} peers "
             "together, the student among them, with their probabilities averaged."
