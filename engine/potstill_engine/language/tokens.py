@@ -53,7 +53,8 @@ class Tokeniser:
 
     def encode(self, rows: Array) -> list[Array]:
         """For a masked model, every ordinary token is its own target until some are masked."""
-        plain = self.backend.encode_batch_fast(rows[:, 1].tolist())
+        # Not the answers to prompts, which are encoded below without special tokens.
+        plain = self.backend.encode_batch_fast(np.where(rows[:, 0] == "", rows[:, 1], "").tolist())
         encoded = []
         for row, encoding in zip(rows, plain, strict=True):
             if not self.causal:
