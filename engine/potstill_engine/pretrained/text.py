@@ -6,11 +6,16 @@ from typing import Any
 import transformers
 from tokenizers import normalizers
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from potstill.inputs import TextInput
 from potstill.limits import Limits
 from potstill_engine.pretrained import hugging_face, pooling, tokenizers
 from potstill_engine.pretrained.folders import Folder
+
+# ALBERT's layers share their weights, and ModernBERT's head may read every token.
+_NEEDS_EVERY_TOKEN = ("albert", "modernbert")
+_WIDENING = ("intermediate.dense", "ffn.lin1")
 
 
 class TextModel(nn.Module):
@@ -24,6 +29,13 @@ class TextModel(nn.Module):
     def forward(self, **inputs: Tensor) -> Tensor:
         outputs: Tensor = self.transformer(**inputs)[0]
         return outputs if self.pooling is None else self.pooling(outputs, inputs["attention_mask"])
+
+    def trim(self) -> RemovableHandle | None:
+        """A classifier reads only the first token, so the last feed-forward may skip the others."""
+        if self.pooling is not None or self.transformer.config.model_type in _NEEDS_EVERY_TOKEN:
+            return None
+        *_, last = (layer for name, layer in self.named_modules() if name.endswith(_WIDENING))
+        return last.register_forward_pre_hook(lambda _, given: given[0][:, :1])
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ class TransformerStudent(tokens.TokenStudent):
         if self.model.pooling is None:
             width = brief.task.width
             self._heads = [heads.replace_last_linear(self.model, width, lambda: self(_EXAMPLE))]
+        self._trimming = self.model.trim()
 
     def start(self, brief: Brief) -> None:
         for head in self._heads:
@@ -59,6 +60,8 @@ class TransformerStudent(tokens.TokenStudent):
         return outputs
 
     def named_layers(self) -> dict[str, nn.Module]:
+        if self._trimming:  # Whoever reads a layer needs all of its tokens.
+            self._trimming.remove()
         return layers.named(self.model)
 
     def recipe(self, effort: Effort) -> Recipe:

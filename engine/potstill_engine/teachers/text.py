@@ -14,8 +14,6 @@ from potstill_engine.teachers import eight_bits
 from potstill_engine.teachers.module import ModuleTeacher
 
 _TOKENS_A_BATCH = 1024
-# ALBERT's layers share their weights, and ModernBERT's head may read every token.
-_NEEDS_EVERY_TOKEN = ("albert", "modernbert")
 
 
 class TextTeacher(ModuleTeacher):
@@ -50,12 +48,8 @@ class TextTeacher(ModuleTeacher):
                 self.task = "classification"
 
     def trimmed(self, module: nn.Module) -> nn.Module:
-        """A classifier reads only the first token, so the last feed-forward skips the others."""
-        config = self.loaded.model.transformer.config
-        if self.loaded.model.pooling is None and config.model_type not in _NEEDS_EVERY_TOKEN:
-            widening = ("intermediate.dense", "ffn.lin1")
-            layers = [layer for name, layer in module.named_modules() if name.endswith(widening)]
-            layers[-1].register_forward_pre_hook(lambda _, given: given[0][:, :1])
+        assert isinstance(module, text.TextModel)
+        module.trim()
         return module
 
     def pass_through(self, rows: Array) -> Tensor | None:
