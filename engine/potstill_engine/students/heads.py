@@ -1,6 +1,6 @@
 """A student's last layer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -76,7 +76,13 @@ def replace_last_linear(model: nn.Module, width: int, run: Callable[[], object])
 
 
 @torch.no_grad()
-def fit(student: Student, head: nn.Linear, brief: Brief, batch_rows: int) -> None:
+def fit(
+    student: Student,
+    head: nn.Linear,
+    brief: Brief,
+    batch_rows: int,
+    ridges: Sequence[float] = _RIDGES,
+) -> None:
     """Solve for `head` by ridge regression, so that training starts from a working student.
 
     A random head's first gradients would also undo what the layers below it already know.
@@ -101,7 +107,7 @@ def fit(student: Student, head: nn.Linear, brief: Brief, batch_rows: int) -> Non
         errors = (rotated @ weights - targets) / (1 - leverage[:, None]).clamp(min=1e-9)
         return float(errors.square().mean()), (axes @ weights).T
 
-    _, weight = min(map(solution, _RIDGES), key=lambda pair: pair[0])
+    _, weight = min(map(solution, ridges), key=lambda pair: pair[0])
     head.weight.copy_(weight)
     head.bias.copy_(mean - head.weight.cpu() @ centre)
 

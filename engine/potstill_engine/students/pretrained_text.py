@@ -13,6 +13,8 @@ from potstill_engine.teachers import Teacher
 
 
 class PretrainedText(TransformerStudent):
+    rate_by_width = 0.04
+
     @classmethod
     def check(cls, spec: PretrainedStudent, teacher: Teacher, task: Task, job: Job) -> None:
         if task.name == "embedding":

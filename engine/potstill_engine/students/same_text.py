@@ -27,7 +27,6 @@ class SameText(TransformerStudent):
                 module.reset_parameters()
         model = TextModel(type(whole.transformer)(config), pooling)
         super().__init__(brief, replace(brief.teacher.loaded, model=model))
-        self.requires_grad_(True)
         self.spec = spec
 
     def start(self, brief: Brief) -> None:

@@ -41,4 +41,6 @@ class Shallow(TransformerStudent):
         kept = hugging_face.with_layers(whole.transformer, range(layers), head)
         model = TextModel(kept, copy.deepcopy(whole.pooling))
         super().__init__(brief, replace(brief.teacher.loaded, model=model))
+        # The teacher's token vectors already suit its task, and are half of the weights.
+        kept.get_input_embeddings().requires_grad_(False)
         self.spec = ShallowStudent(layers=layers)

@@ -21,6 +21,8 @@ from potstill_engine.tasks import Task
 _EPOCHS = {"quick": 1, "standard": 1.5, "thorough": 2}
 _LEAST_STEPS = {"quick": 50, "standard": 300, "thorough": 1000}
 _BATCH_ROWS = 64
+# The head that fits best leans on faint features, which the first steps of training upset.
+_RIDGES = (10,)
 _EXAMPLE = torch.tensor([[5, 6, 7, 8, 9], [5, 6, 7, -1, -1], [5, 6, -1, -1, -1]])
 
 
@@ -35,12 +37,12 @@ def head_settings(task: Task) -> dict[str, Any]:
 
 
 class TransformerStudent(tokens.TokenStudent):
+    rate_by_width = 0.1
+
     def __init__(self, brief: Brief, loaded: Loaded) -> None:
         super().__init__(brief, loaded.input)
         self._tokenizer = loaded.tokenizer
         self.model = loaded.model.requires_grad_(True)
-        # Few of its rows would get a gradient, and those would drift away from the others.
-        self.model.transformer.get_input_embeddings().requires_grad_(False)
         self._heads: list[nn.Linear] = []  # In a list, so that it is not a submodule twice.
         if self.model.pooling is None:
             width = brief.task.width
@@ -49,7 +51,7 @@ class TransformerStudent(tokens.TokenStudent):
 
     def start(self, brief: Brief) -> None:
         for head in self._heads:
-            heads.fit(self, head, brief, _BATCH_ROWS)
+            heads.fit(self, head, brief, _BATCH_ROWS, _RIDGES)
 
     def train(self, mode: bool = True) -> TransformerStudent:
         """Never with dropout: matching a teacher on varied rows regularises enough."""
@@ -70,7 +72,7 @@ class TransformerStudent(tokens.TokenStudent):
         return Recipe(
             steps=max(_LEAST_STEPS[effort], ceil(_EPOCHS[effort] * rows / _BATCH_ROWS)),
             batch_size=_BATCH_ROWS,
-            learning_rate=min(2e-3, 0.1 / self.model.transformer.config.hidden_size),
+            learning_rate=min(2e-3, self.rate_by_width / self.model.transformer.config.hidden_size),
             bf16=True,
             clip=1,
             starts_fitted=True,
