@@ -17,7 +17,7 @@ from potstill_engine.teachers import Teacher
 from potstill_engine.teachers.onnx import OnnxTeacher
 
 # For each unit of `difficulty`.
-_SYNTHETIC_ROWS = {"quick": 5_000, "standard": 15_000, "thorough": 60_000}
+_SYNTHETIC_ROWS = {"quick": 3_000, "standard": 15_000, "thorough": 60_000}
 # A row visits about this many nodes of a tree, where it would meet every weight of a network.
 _TREE_WORK = 200
 # A forest's votes are much softer than its accuracy warrants.

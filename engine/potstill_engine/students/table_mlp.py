@@ -19,7 +19,7 @@ from potstill_engine.students.mlp import LADDER
 from potstill_engine.students.table_layout import Layout
 
 # For each unit of `difficulty`.
-_STEPS = {"quick": 120, "standard": 500, "thorough": 2_500}
+_STEPS = {"quick": 90, "standard": 500, "thorough": 2_500}
 _LEAST_EPOCHS = {"quick": 1, "standard": 3, "thorough": 10}
 _BATCH_ROWS = 256
 _SAMPLE_VALUES = 1 << 21
