@@ -9,6 +9,7 @@ import torchvision
 import transformers
 from PIL import Image
 
+from potstill_engine.teachers import sixteen_bits
 from tests.support import images, models, text
 
 PICTURES = images.pictures(24, 50, 41)
@@ -134,3 +135,17 @@ def test_a_timm_config_cannot_name_another_source(tmp_path):
     folder = images.timm_folder(tmp_path)[1]
     text.edit_json(folder / "config.json", architecture=f"local-dir:{folder}")
     assert models.refusal(tmp_path, text.zipped(folder), PICTURES).code == "unknown_architecture"
+
+
+def test_bf16_folds_batch_norms_and_leaves_the_teacher_as_it_was():
+    torch.manual_seed(0)
+    model = timm.create_model("test_resnet", num_classes=3, zero_init_last=False)
+    pixels = 3 * torch.randn(8, 3, 32, 32) + 1
+    with torch.no_grad():
+        for _ in range(20):  # So that the running statistics matter.
+            model(pixels)
+        expected = model.eval()(pixels)
+        folded = sixteen_bits.converted(model)
+        assert not any(isinstance(each, torch.nn.BatchNorm2d) for each in folded.modules())
+        assert (folded(pixels.bfloat16()) - expected).norm() < 0.03 * expected.norm()
+        assert torch.equal(model(pixels), expected)

@@ -13,7 +13,7 @@ from potstill_engine import devices, layers
 from potstill_engine.job import Job
 from potstill_engine.precision import wants_bf16
 from potstill_engine.pretrained.folders import refusing
-from potstill_engine.teachers import eight_bits, onednn
+from potstill_engine.teachers import eight_bits, onednn, sixteen_bits
 from potstill_engine.teachers.base import Teacher
 
 
@@ -81,9 +81,8 @@ class ModuleTeacher(Teacher):
 
     @cached_property
     def _fast(self) -> nn.Module:
-        if self.fast == "int8":
-            return self.trimmed(eight_bits.converted(self.module))
-        return self.trimmed(copy.deepcopy(self.module).bfloat16())
+        convert = eight_bits.converted if self.fast == "int8" else sixteen_bits.converted
+        return self.trimmed(convert(self.module))
 
     def trimmed(self, module: nn.Module) -> nn.Module:
         """Spares a copy of the teacher any work that its outputs do not depend on."""

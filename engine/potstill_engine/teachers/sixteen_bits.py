@@ -1,0 +1,25 @@
+"""A teacher's copy in bf16."""
+
+import copy
+from itertools import pairwise
+
+from torch import nn
+
+
+def converted(module: nn.Module) -> nn.Module:
+    # Sharing the weights until they are rounded spares a second copy in fp32.
+    shared = {id(each): nn.Parameter(each, requires_grad=False) for each in module.parameters()}
+    twin = copy.deepcopy(module, shared)
+    for parent in list(twin.modules()):
+        _fold_batch_norms(parent)
+    return twin.bfloat16()
+
+
+def _fold_batch_norms(parent: nn.Module) -> None:
+    """Into the convolution declared just before each. The check against fp32 catches a bad pair."""
+    for (name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+        # Not subclasses, which may also standardise weights or apply an activation.
+        are_plain = type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d
+        if are_plain and conv.out_channels == norm.num_features and norm.track_running_stats:
+            parent.set_submodule(name, nn.utils.fuse_conv_bn_eval(conv, norm))
+            parent.set_submodule(norm_name, nn.Identity())
