@@ -34,18 +34,17 @@ class Ensemble:
 
     def drop_empty_votes(self) -> None:
         """Exports list every class in every leaf. Without the zeros, a forest loads much faster."""
-        columns = [self._values(name) for name in _VOTES]
-        kept = np.flatnonzero(columns[-1])
-        # With two classes, the runtime reads meaning into which of them are listed.
+        if not all(name in self._attributes for name in _VOTES):
+            return
+        columns = [self._attributes[name].ints or self._attributes[name].floats for name in _VOTES]
+        kept = np.flatnonzero(np.asarray(columns[-1])).tolist()
         if len(set(map(len, columns))) > 1 or not 0 < len(kept) < len(columns[-1]) / 2:
             return
-        if columns[2].max() < 2:
+        # With two classes, the runtime reads meaning into which of them are listed.
+        if not any(class_id > 1 for class_id in columns[2]):
             return
-        for name, values in zip(_VOTES, columns, strict=True):
-            attribute = self._attributes[name]
-            field = attribute.floats if name == "class_weights" else attribute.ints
-            del field[:]
-            field.extend(values[kept].tolist())
+        for column in columns:
+            column[:] = [column[at] for at in kept]
 
     def routes_missing(self) -> bool:
         """Whether the export kept a side for missing values. scikit-learn's forests lose it."""
