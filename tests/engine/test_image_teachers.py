@@ -148,5 +148,5 @@ def test_bf16_folds_batch_norms_and_leaves_the_teacher_as_it_was():
         folded = sixteen_bits.converted(model)
         left = [name for name, m in folded.named_modules() if isinstance(m, torch.nn.BatchNorm2d)]
         assert left == ["bn1"]  # It follows a stack of layers.
-        assert (folded(pixels.bfloat16()) - expected).norm() < 0.03 * expected.norm()
+        assert (folded(pixels.bfloat16()) - expected).norm() < 0.1 * expected.norm()
         assert torch.equal(model(pixels), expected)

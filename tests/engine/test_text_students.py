@@ -174,3 +174,19 @@ def test_synthetic_texts_are_spans_with_some_words_changed():
     assert all(
         len({words.index(w) - at for at, w in enumerate(s) if w in words}) <= 1 for s in made
     )
+
+
+def test_an_uploaded_student_keeps_its_training_when_the_file_is_read_again(
+    tmp_path, classifier, data
+):
+    """A sweep reads it for each trial. The first one's weights are mapped from that file."""
+    done = models.distill(
+        tmp_path,
+        classifier,
+        data,
+        student_file=text.saved(tmp_path, text.encoder()),
+        student={"name": "pretrained"},
+        training={"epochs": 2, "synthetic_rows": 0},
+        sweep={"training.learning_rate": [0.003, 1e-9]},
+    )
+    assert done.report.settings["training"]["learning_rate"] == 0.003

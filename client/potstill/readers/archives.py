@@ -33,6 +33,8 @@ def open_zip(path: Path, limits: Limits) -> Iterator[zipfile.ZipFile]:
 
 def extract(archive: zipfile.ZipFile, name: str, target: Path) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
+    # Writing over an earlier copy would undo the training of weights that are mapped from it.
+    target.unlink(missing_ok=True)
     with archive.open(name) as source, target.open("wb") as file:
         shutil.copyfileobj(source, file, 1 << 20)
     return target
