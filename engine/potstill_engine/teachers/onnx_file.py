@@ -6,6 +6,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import NodeProto, TensorProto, numpy_helper
@@ -23,8 +24,9 @@ class OnnxFile:
     def __init__(self, path: Path, root: Path | None) -> None:
         """`root` is the unpacked archive that `path` came in, if it came in one."""
         try:
-            self.model = onnx.load(path, "protobuf", load_external_data=False)
-        except DecodeError:
+            # Mapped, since reading would hold a forest's hundreds of megabytes once more.
+            self.model = onnx.ModelProto.FromString(np.memmap(path, mode="r").data)
+        except DecodeError, ValueError:  # An empty file cannot be mapped.
             self.model = onnx.ModelProto()
         if not (self.model.graph.node and self.model.opset_import):
             raise InputError(
