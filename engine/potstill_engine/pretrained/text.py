@@ -34,8 +34,8 @@ class TextModel(nn.Module):
         """A classifier reads only the first token, so the last feed-forward may skip the others."""
         if self.pooling is not None or self.transformer.config.model_type in _NEEDS_EVERY_TOKEN:
             return None
-        *_, last = (layer for name, layer in self.named_modules() if name.endswith(_WIDENING))
-        return last.register_forward_pre_hook(lambda _, given: given[0][:, :1])
+        *_, last = (name for name, _ in self.named_modules() if name.endswith(_WIDENING))
+        return self.get_submodule(last).register_forward_pre_hook(lambda _, given: given[0][:, :1])
 
 
 @dataclass(frozen=True)

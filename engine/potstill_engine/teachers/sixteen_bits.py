@@ -19,7 +19,8 @@ def _fold_batch_norms(parent: nn.Module) -> None:
     """Into the convolution declared just before each. The check against fp32 catches a bad pair."""
     for (name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
         # Not subclasses, which may also standardise weights or apply an activation.
-        are_plain = type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d
-        if are_plain and conv.out_channels == norm.num_features and norm.track_running_stats:
+        if type(conv) is not nn.Conv2d or type(norm) is not nn.BatchNorm2d:
+            continue
+        if conv.out_channels == norm.num_features and norm.track_running_stats:
             parent.set_submodule(name, nn.utils.fuse_conv_bn_eval(conv, norm))
             parent.set_submodule(norm_name, nn.Identity())
