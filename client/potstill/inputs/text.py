@@ -19,6 +19,8 @@ from potstill.readers.formats import damaged
 TOKENIZER = "tokenizer.json"
 
 _BATCH_TOKENS = 4096
+# The padding that costs about as much as starting another batch.
+_BATCH_PADDING = 48
 
 
 class TextInput(ModelInput):
@@ -77,7 +79,7 @@ class TextInput(ModelInput):
         """Rows of like length go together, so that little time is spent on padding."""
         encodings = self.tokenize(rows)
         lengths = np.array(list(map(len, encodings)))
-        for indices in like_lengths(lengths, scale * _BATCH_TOKENS):
+        for indices in like_lengths(lengths, scale * _BATCH_TOKENS, scale**2 * _BATCH_PADDING):
             yield indices, self._padded([encodings[index] for index in indices])
 
     def _padded(self, encodings: list[Encoding]) -> dict[str, Array]:
@@ -109,13 +111,14 @@ class TextInput(ModelInput):
             raise InputError("wrong_shape", message, "input")
 
 
-def like_lengths(lengths: Array, tokens: int) -> Iterator[Array]:
-    """Groups of indices, shortest rows first, that each fill about `tokens` once padded."""
+def like_lengths(lengths: Array, tokens: int, padding: float = np.inf) -> Iterator[Array]:
+    """Groups of indices, shortest rows first, of at most `tokens` with at most `padding`."""
     order = np.argsort(lengths, kind="stable")
     ordered = np.maximum(lengths[order], 1)
     start = 0
     while start < len(order):
         window = ordered[start : start + tokens]
-        count = max(1, int((window * np.arange(1, len(window) + 1) <= tokens).sum()))
+        padded = window * np.arange(1, len(window) + 1)
+        count = max(1, int(((padded <= tokens) & (padded - window.cumsum() <= padding)).sum()))
         yield order[start : start + count]
         start += count
