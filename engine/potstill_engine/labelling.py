@@ -57,14 +57,17 @@ class Labeller:
         return np.frombuffer(content, "<f4").reshape(len(keys), -1).copy()
 
 
-def choose_precision(teacher: Teacher, task: Task, sample: Array, outputs: Array) -> Precision:
+def choose_precision(
+    job: Job, teacher: Teacher, task: Task, sample: Array, outputs: Array
+) -> Precision:
     """The teacher's fast one, if it agrees with `outputs`, the answers to `sample` in fp32."""
     if not teacher.fast:
         return "fp32"
-    exact, fast = (
-        torch.from_numpy(task.soft_labels(x)) for x in (outputs, teacher.run_fast(sample))
-    )
+    exact = torch.from_numpy(task.soft_labels(outputs))
+    # Through the cache, so that a job whose labels are all there never converts the teacher.
+    fast = Labeller(job, teacher, task, teacher.fast).label("transfer_set", sample)
     error, spread = (
-        task.residuals(x, exact).norm() for x in (fast, exact.mean(0).expand_as(exact))
+        task.residuals(x, exact).norm()
+        for x in (torch.from_numpy(fast), exact.mean(0).expand_as(exact))
     )
     return teacher.fast if error <= _TOLERANCE * spread else "fp32"

@@ -1,5 +1,6 @@
 """Finds a model's layers, and reads their activations as it runs."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -28,6 +29,11 @@ class Layer:
 def named(model: nn.Module) -> dict[str, nn.Module]:
     """As the model's own library names them, without the wrapper that the engine adds."""
     return {name.removeprefix("transformer."): m for name, m in model.named_modules() if name}
+
+
+def twin[Model: nn.Module](model: Model) -> Model:
+    """A copy that shares the weights, so that its layers can be changed at little cost."""
+    return copy.deepcopy(model, {id(each): each for each in model.parameters()})
 
 
 @contextmanager

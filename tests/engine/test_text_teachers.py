@@ -11,7 +11,7 @@ from potstill import hub, protocol
 from potstill.spec import Training
 from potstill_engine import labelling
 from potstill_engine.pretrained import hugging_face
-from potstill_engine.teachers import eight_bits
+from potstill_engine.teachers import eight_bits, sixteen_bits
 from potstill_engine.teachers.text import TextTeacher
 from tests.support import models, text
 
@@ -206,3 +206,24 @@ def test_without_bf16_a_wide_teacher_labels_in_int8_if_that_agrees(
     expected = text.outputs(model, texts)
     error = np.linalg.norm(done.soft_labels() - expected) / np.linalg.norm(expected)
     assert 1e-4 < error < 0.15 if precision == "int8" else error < 1e-4
+
+
+def test_a_job_with_every_label_cached_runs_nothing_at_less_precision(tmp_path, data, monkeypatch):
+    def run():
+        training = {"epochs": 1, "synthetic_rows": 0, "precision": "bf16"}
+        return models.distill(tmp_path, teacher, data, job=tmp_path / "job", training=training)
+
+    teacher = text.saved(tmp_path, text.classifier())
+    assert run().report.soft_labels.precision == "bf16"
+    monkeypatch.delattr(sixteen_bits, "converted")
+    again = run().report.soft_labels
+    assert (again.precision, again.cached) == ("bf16", True)
+
+
+def test_bf16_leaves_rotary_frequencies_whole():
+    model = text.classifier("modernbert")
+    frequencies = {name: x.clone() for name, x in model.named_buffers() if "inv_freq" in name}
+    twin = sixteen_bits.converted(model)
+    assert frequencies
+    assert all(torch.equal(twin.get_buffer(name), x) for name, x in frequencies.items())
+    assert {each.dtype for each in twin.parameters()} == {torch.bfloat16}

@@ -31,15 +31,10 @@ class LanguageCourse(Course):
         job, teacher, given = self._job, self._teacher, self._given
         transfer, parts, tokeniser = given.transfer, given.parts, teacher.tokeniser
         temperatures = [t for each in given.candidates for t in each.method.cached_temperatures]
-        labeller = self._exact = Labeller(
-            job, teacher, TopK(tokeniser.size, temperatures), given.new_tokens, "fp32"
-        )
-        if teacher.fast:
-            fast = Labeller(job, teacher, labeller.top_k, given.new_tokens, teacher.fast)
-            sample = tokens.padded(tokeniser.encode(transfer.rows[parts.train[-2:]]))
-            labeller = fast if fast.agrees(labeller, sample) else labeller
-            del fast
-        self._labeller = labeller
+        top_k = TopK(tokeniser.size, temperatures)
+        self._exact = Labeller(job, teacher, top_k, given.new_tokens, "fp32")
+        sample = tokens.padded(tokeniser.encode(transfer.rows[parts.train[-2:]]))
+        self._labeller = labeller = self._exact.fastest(sample)
         rows = TextRows(job.subfolder("lessons") / "rows")
         soft_labels = Ragged(job.subfolder("lessons") / "soft_labels") if temperatures else None
         # Training rows go from the end, so that their shards are the same whatever is held out.

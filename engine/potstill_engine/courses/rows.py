@@ -25,7 +25,7 @@ class RowCourse(Course):
     def label(self) -> None:
         job, given = self.job, self.given
         teacher, task = given.teacher, given.task
-        precision = choose_precision(teacher, task, given.sample, given.sample_outputs)
+        precision = choose_precision(job, teacher, task, given.sample, given.sample_outputs)
         labeller = Labeller(job, teacher, task, precision)
         self._exact = labeller if precision == "fp32" else Labeller(job, teacher, task, "fp32")
         lessons = material.prepare(

@@ -18,6 +18,7 @@ from potstill_engine.language.top_k import TopK
 from potstill_engine.precision import Precision
 from potstill_engine.rows import fingerprints
 from potstill_engine.shards import Shards
+from potstill_engine.teachers import eight_bits
 from potstill_engine.teachers.language import LanguageTeacher
 
 _BATCH_TOKENS = 1024
@@ -31,7 +32,7 @@ class Labeller:
     def __init__(
         self, job: Job, teacher: LanguageTeacher, top_k: TopK, new_tokens: int, precision: Precision
     ) -> None:
-        self._job = job
+        self._job, self._teacher = job, teacher
         self.top_k = top_k
         self.model, self.head = teacher.at(precision)
         self.precision = precision
@@ -41,12 +42,20 @@ class Labeller:
         self.labels = Shards(job, teacher, "top k", self.precision, top_k.temperatures, top_k.k)
 
     @torch.no_grad()
-    def agrees(self, exact: Labeller, sample: Tensor) -> bool:
-        """On the tokens of `sample`. Ask this first: int8 sets its scales by what it first sees."""
-        sample = sample.to(self._job.order.device)
+    def fastest(self, sample: Tensor) -> Labeller:
+        """One at the teacher's fast precision if that agrees on `sample`, or else this one."""
+        teacher, sample = self._teacher, sample.to(self._job.order.device)
+        if not teacher.fast:
+            return self
         real, some = sample[..., 0] != tokens.NONE, next(self.model.chunks(sample[..., 0].numel()))
-        logits = (each.head(each.model(sample)[0][real][some]) for each in (exact, self))
-        return bool(divergences(*logits).mean() <= _TOLERANCE)
+
+        def logits(each: Labeller) -> Tensor:
+            return each.head(each.model(sample)[0][real][some])
+
+        with eight_bits.measuring(self.model, teacher.sizes):
+            exact = logits(self)
+        fast = Labeller(self._job, teacher, self.top_k, self._new_tokens, teacher.fast)
+        return fast if divergences(exact, logits(fast)).mean() <= _TOLERANCE else self
 
     def answer(self, role: str, rows: Array) -> list[str]:
         """The teacher's greedy answer to each row's prompt."""

@@ -1,6 +1,5 @@
 """Hugging Face language models, causal and masked."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from potstill_engine.language.head import Head
 from potstill_engine.precision import Precision
 from potstill_engine.pretrained import tokenizers
 from potstill_engine.pretrained.folders import Folder
-from potstill_engine.teachers import eight_bits
+from potstill_engine.teachers import eight_bits, sixteen_bits
 from potstill_engine.teachers.base import Teacher
 
 # Over half of what int8 would cost a language model is lost in these, and in its head.
@@ -32,16 +31,14 @@ class LanguageTeacher(Teacher):
         self.input = tokenizers.describe(tokeniser.library, config, tokeniser.positions)
         self.parameters = sum(parameter.numel() for parameter in self.model.parameters())
         self.fast = eight_bits.or_bf16(self.model, job.spec.training, self.device)
+        self.sizes: eight_bits.Sizes = {}
 
     def at(self, precision: Precision) -> tuple[model.LanguageModel, Head]:
         whole: Any = self.model.transformer
         if precision == "int8":
-            spared = [layer for name, layer in whole.named_modules() if name.endswith(_NARROWING)]
-            whole = eight_bits.converted(whole, [*spared, whole.get_output_embeddings()])
+            whole = eight_bits.converted(whole, self.sizes, _NARROWING)
         elif precision == "bf16":
-            whole = copy.deepcopy(whole)
-            for parameter in whole.parameters():  # Not buffers: rotary frequencies need float32.
-                parameter.data = parameter.data.bfloat16()
+            whole = sixteen_bits.converted(whole)
         return model.LanguageModel(whole, self.tokeniser), self.model.head(bf16=precision == "bf16")
 
     def run(self, rows: Array) -> Array:

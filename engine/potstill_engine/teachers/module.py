@@ -27,7 +27,8 @@ class ModuleTeacher(Teacher):
         self.module = module.eval().requires_grad_(False).to(self.device)
         self.parameters = sum(parameter.numel() for parameter in module.parameters())
         self.fast = "bf16" if wants_bf16(job.spec.training, self.device) else None
-        self._kernels = onednn.Linears() if onednn.pays(self.device) else nullcontext()
+        self._sizes: eight_bits.Sizes = {}
+        self._kernels = onednn.Kernels() if onednn.pays(self.device) else nullcontext()
 
     def run(self, rows: Array) -> Array:
         return self._run(rows, fast=False)
@@ -36,7 +37,8 @@ class ModuleTeacher(Teacher):
         return self._run(rows, fast=True)
 
     def check(self, rows: Array) -> Array:
-        with refusing("run the model on these rows"):
+        measuring = eight_bits.measuring(self._exact, self._sizes)
+        with refusing("run the model on these rows"), measuring:
             return self.run(rows)
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:
@@ -67,7 +69,7 @@ class ModuleTeacher(Teacher):
 
     @torch.inference_mode()
     def _outputs(self, feed: dict[str, Tensor], *, fast: bool) -> Array:
-        module = self._fast if fast else self.module
+        module = self._fast if fast else self._exact
         bf16 = fast and self.fast == "bf16"
         tensors = [x.bfloat16() if bf16 and x.is_floating_point() else x for x in feed.values()]
         pieces = zip(*(tensor.chunk(self._pieces) for tensor in tensors), strict=True)
@@ -80,9 +82,14 @@ class ModuleTeacher(Teacher):
         return outputs
 
     @cached_property
+    def _exact(self) -> nn.Module:
+        return self.trimmed(layers.twin(self.module))
+
+    @cached_property
     def _fast(self) -> nn.Module:
-        convert = eight_bits.converted if self.fast == "int8" else sixteen_bits.converted
-        return self.trimmed(convert(self.module))
+        if self.fast == "int8":
+            return self.trimmed(eight_bits.converted(self.module, self._sizes))
+        return self.trimmed(sixteen_bits.converted(self.module))
 
     def trimmed(self, module: nn.Module) -> nn.Module:
         """Spares a copy of the teacher any work that its outputs do not depend on."""

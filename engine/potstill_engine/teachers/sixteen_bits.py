@@ -12,7 +12,11 @@ def converted(module: nn.Module) -> nn.Module:
     twin = copy.deepcopy(module, shared)
     for parent in list(twin.modules()):
         _fold_batch_norms(parent)
-    return twin.bfloat16()
+    twin.bfloat16()
+    for name, buffer in module.named_buffers():
+        if name.endswith("inv_freq"):  # A rotary angle is this times a position, errors included.
+            twin.get_buffer(name).data = buffer
+    return twin
 
 
 def _fold_batch_norms(parent: nn.Module) -> None:
