@@ -3,7 +3,9 @@
 import io
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import timm
 import torch
@@ -29,31 +31,32 @@ def main() -> None:
     works = {"text": _text, "images": _images}
     options, rows = contest.parser(__doc__, list(works)).parse_args(), []
     for part in options.parts:
-        with contest.scratch() as folder, harness.service() as service, torch.no_grad():
-            teacher, data, plain, flops = works[part](options.data, Path(folder))
-            spec = {"training": {"epochs": 1, "synthetic_rows": 0, "max_seconds": 0.001}}
-            spec |= {"student": {"name": "static" if part == "text" else "cnn"}}
-            first, again = (
-                harness.distill(service.client, teacher, data, spec=spec, cache=True).report
-                for _ in range(2)
-            )
-        # From the uploaded file: reading it counts, and so does loading the teacher, on both sides.
-        seconds, count = first.seconds["read"] + first.seconds["label"], first.rows.transfer
-        precision = first.soft_labels.precision
-        rate, peak = flops / first.seconds["label"], _peak(precision)
-        share = f"{rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s, in {precision}"
-        cached = f"{again.seconds['label'] / first.seconds['label']:.1%}"
-        rows.append(
-            [
-                part,
-                f"{count / plain:.1f}",
-                f"{count / seconds:.1f}",
-                f"{plain / seconds:.2f}×",
-                share,
-                cached,
-            ]
-        )
+        rounds = [_round(part, works[part], options.data) for _ in range(options.seeds)]
+        precision, *figures = zip(*rounds, strict=True)
+        plain, ours, ratio, share, cached = map(median, figures)
+        each = ", ".join(f"{x:.2f}" for x in figures[2])
+        rates = f"{plain:.1f}", f"{ours:.1f}", f"{ratio:.2f}× ({each})"
+        rows.append([f"{part}, {precision[0]}", *rates, f"{share:.0%}", f"{cached:.1%}"])
     harness.print_table(HEADER, rows)
+
+
+def _round(part: str, work: Callable, data: Path) -> tuple:
+    """The precision, and then the figures of the header."""
+    spec = {"training": {"epochs": 1, "synthetic_rows": 0, "max_seconds": 0.001}}
+    spec |= {"student": {"name": "static" if part == "text" else "cnn"}}
+    with contest.scratch() as folder, harness.service() as service, torch.no_grad():
+        teacher, rows, plain, flops = work(data, Path(folder))
+        first, again = (
+            harness.distill(service.client, teacher, rows, spec=spec, cache=True).report
+            for _ in range(2)
+        )
+    # From the uploaded file: reading it counts, and so does loading the teacher, on both sides.
+    seconds, count = first.seconds["read"] + first.seconds["label"], first.rows.transfer
+    precision = first.soft_labels.precision
+    share = flops / first.seconds["label"] / _peak(precision)
+    cached = again.seconds["label"] / first.seconds["label"]
+    print(part, f"{plain:.1f} s", first.seconds, again.seconds, flush=True)
+    return precision, count / plain, count / seconds, plain / seconds, share, cached
 
 
 def _text(data: Path, folder: Path) -> tuple[Path, Path, float, float]:
