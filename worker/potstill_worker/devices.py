@@ -7,6 +7,8 @@ from pathlib import Path
 
 from potstill.errors import PotstillError
 
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
+
 
 def choose(wanted: str, gpus: int) -> str:
     """`cpu` or `cuda:N`."""
@@ -22,12 +24,12 @@ def choose(wanted: str, gpus: int) -> str:
     return f"cuda:{index}"
 
 
-def usable_cores() -> int:
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """Cores that this process may use, within its container's CPU limit."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    with suppress(OSError, ValueError):  # No cgroup, or a quota of "max".
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(1, quota // period))
+    cores = os.process_cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # The other version of cgroups, or a quota of "max".
+            quota, period = (int(x) for name in names for x in (cgroup / name).read_text().split())
+            if quota > 0:
+                cores = min(cores, max(1, quota // period))
     return cores

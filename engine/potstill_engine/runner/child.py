@@ -54,6 +54,7 @@ def _obey(order: protocol.Order | protocol.Probe, worker: Host) -> protocol.Mess
     if isinstance(order, protocol.Probe):
         gpus = torch.cuda.device_count()
         return protocol.Machine(gpus=gpus, protections=confine.to(Path(order.folder), gpu=False))
+    os.environ["RAYON_NUM_THREADS"] = str(order.threads)  # Or tokenizers would take every core.
     confine.to(Path(order.folder), gpu=order.device != "cpu")
     try:
         return pipeline.distill(order, worker)
