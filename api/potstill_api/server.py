@@ -1,5 +1,6 @@
 """Serves the application from a thread, leaving signals to the program that started it."""
 
+import gc
 import socket
 import threading
 import time
@@ -14,6 +15,8 @@ from potstill_models.backend import Backend
 from potstill_models.chores import every
 
 _COUNTING_SECONDS = 1
+# Requests in flight hold about this many objects, which collecting sooner would scan for nothing.
+_YOUNG_OBJECTS = 100_000
 
 
 @contextmanager
@@ -26,6 +29,7 @@ def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
         message = f"Cannot listen on {host}:{port}: {error.strerror}. Try --port or --host."
         raise PotstillError("cannot_listen", message) from error
     app = create_app(backend)
+    gc.set_threshold(_YOUNG_OBJECTS)
     config = uvicorn.Config(
         app,
         log_config=None,
