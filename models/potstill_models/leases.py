@@ -47,7 +47,7 @@ class Lease:
     ) -> None:
         """The one write that publishes a result."""
         with self._held(updates) as (session, job):
-            job.report = report.model_dump(mode="json")
+            job.report = report
             session.add_all(artifacts)
             transitions.end(session, job, "succeeded")
             if self.backend.settings.mlflow_url:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from sqlalchemy import (
     JSON,
     BigInteger,
+    ColumnElement,
     DateTime,
     Dialect,
     Double,
@@ -17,9 +18,12 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    cast,
     false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from potstill.report import Report
 
 
 def new_id(prefix: str) -> str:
@@ -43,6 +47,27 @@ class UtcDateTime(TypeDecorator[datetime]):
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
+class StoredReport(TypeDecorator[Report]):
+    """JSON that is read as text, which pydantic parses and checks in one pass."""
+
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: Report | None, dialect: Dialect) -> dict[str, Any] | None:
+        return value.model_dump(mode="json") if value else None
+
+    def column_expression(self, column: ColumnElement[Report]) -> ColumnElement[Report]:
+        return cast(column, _ReportText())
+
+
+class _ReportText(TypeDecorator[Report]):
+    impl = Text
+    cache_ok = True
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Report | None:
+        return Report.model_validate_json(value) if value else None
+
+
 class Base(DeclarativeBase):
     metadata = MetaData(
         naming_convention={
@@ -59,6 +84,7 @@ class Base(DeclarativeBase):
         datetime: UtcDateTime,
         dict[str, Any]: JSON(none_as_null=True),
         list[str]: JSON,
+        Report: StoredReport,
     }
 
 
@@ -139,7 +165,7 @@ class JobRow(Base):
     due: Mapped[float]
     last_event: Mapped[int] = mapped_column(default=0)
     error: Mapped[dict[str, Any] | None]
-    report: Mapped[dict[str, Any] | None]
+    report: Mapped[Report | None]
     created_at: Mapped[Created]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]

@@ -44,7 +44,7 @@ def end(session: Session, job: JobRow, status: Status, error: JobError | None = 
         announce(session, job, "webhook")
     tally = counters.Tally()
     tally.count(counters.JOBS_ENDED, status)
-    for stage, seconds in (job.report["seconds"] if job.report else {}).items():
+    for stage, seconds in (job.report.seconds if job.report else {}).items():
         if stage in get_args(Stage):  # A runner wrote these.
             tally.observe(counters.STAGE_SECONDS, min(max(0, seconds), 1e9), stage)
     tally.add_to(session)
