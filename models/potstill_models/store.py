@@ -1,7 +1,9 @@
 """The object store, and where each kind of object lives in it."""
 
+import asyncio
 import logging
 import os
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -46,6 +48,7 @@ class Store:
 
     def __init__(self, settings: Settings) -> None:
         self._store = open_url(settings.storage_url or settings.folder("objects").as_uri())
+        self._folder = self._store.prefix if isinstance(self._store, LocalStore) else None
 
     async def put_stream(self, key: str, chunks: AsyncIterator[bytes]) -> None:
         await obstore.put_async(
@@ -54,6 +57,8 @@ class Store:
 
     async def stream(self, key: str, start: int, end: int) -> AsyncIterator[memoryview]:
         """Open the object now, so that a failure comes before any response has started."""
+        if self._folder:
+            return _off_the_loop(_chunks(await asyncio.to_thread(self._open, key), start, end))
         result = await obstore.get_async(self._store, key, options={"range": (start, end)})
         return (memoryview(chunk) async for chunk in result.stream(READ_BYTES))
 
@@ -63,6 +68,8 @@ class Store:
         )
 
     def get(self, key: str) -> Iterator[memoryview]:
+        if self._folder:
+            return _chunks(self._open(key), 0, sys.maxsize)
         return map(memoryview, obstore.get(self._store, key).stream(READ_BYTES))
 
     def delete(self, key: str) -> None:
@@ -84,8 +91,8 @@ class Store:
 
     def drop_unfinished(self, prefix: str, before: datetime) -> None:
         """Remove what killed writers left in a folder: `NAME#1`, which no listing shows."""
-        if isinstance(self._store, LocalStore):
-            for path in Path(self._store.prefix or "", prefix).rglob("*#*"):
+        if self._folder:
+            for path in Path(self._folder, prefix).rglob("*#*"):
                 with suppress(FileNotFoundError):
                     if path.stat().st_mtime < before.timestamp():
                         path.unlink()
@@ -93,6 +100,27 @@ class Store:
     def check(self) -> None:
         """Fail unless the store can be listed, which a missing bucket cannot."""
         obstore.list_with_delimiter(self._store, "readiness")
+
+    def _open(self, key: str) -> BinaryIO:
+        """obstore would stream the file 8 kB at a time, which is 40 times slower."""
+        try:
+            return Path(self._folder or "", key).open("rb")
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise StoreError(str(error)) from error
+
+
+def _chunks(file: BinaryIO, start: int, end: int) -> Iterator[memoryview]:
+    with file:
+        file.seek(start)
+        while chunk := file.read(min(READ_BYTES, end - file.tell())):
+            yield memoryview(chunk)
+
+
+async def _off_the_loop(chunks: Iterator[memoryview]) -> AsyncIterator[memoryview]:
+    while chunk := await asyncio.to_thread(next, chunks, None):
+        yield chunk
 
 
 def open_url(url: str) -> ObjectStore:
