@@ -46,11 +46,11 @@ def write_student(
     weights = {name: tensor.contiguous() for name, tensor in exported.weights.items()}
     safetensors.torch.save_file(weights, folder / WEIGHTS, {"format": "pt"})
 
-    shipped = ShippedStudent(folder, threads=1)
+    shipped = ShippedStudent(folder, threads=chosen.product.threads)
     check_same(shipped.run(sample), chosen.product.student.run(sample))
     if chosen.record.int8 and chosen.product.int8:
         (folder / MODEL).write_bytes(chosen.product.int8)
-        return ShippedStudent(folder, threads=1)
+        return ShippedStudent(folder, threads=chosen.product.threads)
     return shipped
 
 

@@ -20,11 +20,13 @@ _MOST_LOSS = 0.005
 
 
 class OnnxProduct(Product):
-    def __init__(self, student: Student, material: Material, sample: Array) -> None:
+    def __init__(self, student: Student, material: Material, sample: Array, threads: int) -> None:
         self.student = student
         self.exported = student.export()
         self.onnx = self.exported.onnx
         self.size = len(self.onnx)
+        self.threads = threads
+        """For running it on many rows. Its speed is always that of one thread."""
         self._material = material
         self._sample = sample
 
@@ -60,5 +62,5 @@ class OnnxProduct(Product):
         return self.int8 if (small - full).mean() <= _MOST_LOSS else None
 
     def _runner(self, model: bytes) -> Callable[[Array], Array]:
-        session = open_session(model, threads=1)
+        session = open_session(model, threads=self.threads)
         return lambda rows: self.exported.input.run(lambda feed: session.run(None, feed)[0], rows)

@@ -69,7 +69,7 @@ def report(job: Job, result: Result, soft_labels: SoftLabels, records: list[Tria
         rows=_rows(result),
         training=training(job, progress),
         teacher=ModelFigures(**_figures(given, run, answers.teacher) | size),
-        student=ModelFigures(**_student_figures(result, result.shipped, MODEL, answers.student)),
+        student=ModelFigures(**_student_figures(result, MODEL, answers.student)),
         fidelity=task.fidelity(*answers),
         int8=_int8(result),
         soft_labels=soft_labels,
@@ -117,9 +117,8 @@ def _figures(given: Given, run: evaluate.Run, outputs: Array) -> dict[str, Any]:
     )
 
 
-def _student_figures(
-    result: Result, student: ShippedStudent, name: str, outputs: Array
-) -> dict[str, Any]:
+def _student_figures(result: Result, name: str, outputs: Array) -> dict[str, Any]:
+    student = ShippedStudent(result.folder, threads=1, int8=name == INT8)
     return _figures(result.given, student.run_batch, outputs) | {
         "parameters": result.chosen.record.parameters,
         "bytes": (result.folder / name).stat().st_size,
@@ -135,10 +134,10 @@ def _int8(result: Result) -> Int8 | None:
     if content is None:
         return None
     (result.folder / INT8).write_bytes(content)
-    student = ShippedStudent(result.folder, threads=1, int8=True)
+    student = ShippedStudent(result.folder, threads=chosen.product.threads, int8=True)
     outputs = result.given.exam.outputs(student.run)
     fidelity = task.fidelity(outputs, result.answers.teacher)
-    return Int8(**_student_figures(result, student, INT8, outputs), fidelity=fidelity)
+    return Int8(**_student_figures(result, INT8, outputs), fidelity=fidelity)
 
 
 def _rows(result: Result) -> Rows:

@@ -44,7 +44,7 @@ class RowWorkshop(Workshop[OnnxProduct]):
             yield self._set_up(number, learner, candidate, brief.material)
 
     def product(self, student: Student) -> OnnxProduct:
-        return OnnxProduct(student, self._brief.material, self._sample)
+        return OnnxProduct(student, self._brief.material, self._sample, self.job.order.threads)
 
     def sizes(self, family: StudentSpec) -> Sequence[StudentSpec]:
         return students.ladder(family, self._brief)
