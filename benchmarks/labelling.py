@@ -4,6 +4,7 @@ import io
 import time
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -15,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import contest, harness, text
 
-_SENTENCES, _IMAGES = 1500, 600
+_ROWS = {"text": 1500, "images": 600}
 _RESNET = "timm/resnet18.a1_in1k"
 HEADER = (
     "Rows a second",
@@ -29,9 +30,12 @@ HEADER = (
 
 def main() -> None:
     works = {"text": _text, "images": _images}
-    options, rows = contest.parser(__doc__, list(works)).parse_args(), []
+    arguments = contest.parser(__doc__, list(works))
+    arguments.add_argument("--whole", action="store_true", help="all rows, and not the first few")
+    options, rows = arguments.parse_args(), []
     for part in options.parts:
-        rounds = [_round(part, works[part], options.data) for _ in range(options.seeds)]
+        work = partial(works[part], options.data, None if options.whole else _ROWS[part])
+        rounds = [_round(part, work) for _ in range(options.seeds)]
         precision, *figures = zip(*rounds, strict=True)
         plain, ours, ratio, share, cached = map(median, figures)
         each = ", ".join(f"{x:.2f}" for x in figures[2])
@@ -40,12 +44,12 @@ def main() -> None:
     harness.print_table(HEADER, rows)
 
 
-def _round(part: str, work: Callable, data: Path) -> tuple:
+def _round(part: str, work: Callable) -> tuple:
     """The precision, and then the figures of the header."""
     spec = {"training": {"epochs": 1, "synthetic_rows": 0, "max_seconds": 0.001}}
     spec |= {"student": {"name": "static" if part == "text" else "cnn"}}
     with contest.scratch() as folder, harness.service() as service, torch.no_grad():
-        teacher, rows, plain, flops = work(data, Path(folder))
+        teacher, rows, plain, flops = work(Path(folder))
         first, again = (
             harness.distill(service.client, teacher, rows, spec=spec, cache=True).report
             for _ in range(2)
@@ -59,9 +63,9 @@ def _round(part: str, work: Callable, data: Path) -> tuple:
     return precision, count / plain, count / seconds, plain / seconds, share, cached
 
 
-def _text(data: Path, folder: Path) -> tuple[Path, Path, float, float]:
+def _text(data: Path, count: int | None, folder: Path) -> tuple[Path, Path, float, float]:
     """The teacher, the data, the plain loop's seconds, and the operations without padding."""
-    sentences = contest.columns(data / "sst2" / "test.csv")["text"][:_SENTENCES]
+    sentences = contest.columns(data / "sst2" / "train.csv")["text"][:count]
     (path := folder / "rows.txt").write_text("\n".join(sentences), "utf-8")
     teacher = contest.downloaded(text.TEACHER)
     auto_class, started = transformers.DistilBertForSequenceClassification, time.perf_counter()
@@ -77,12 +81,12 @@ def _text(data: Path, folder: Path) -> tuple[Path, Path, float, float]:
     return teacher, path, seconds, 2 * weights * tokens
 
 
-def _images(data: Path, folder: Path) -> tuple[Path, Path, float, float]:
+def _images(data: Path, count: int | None, folder: Path) -> tuple[Path, Path, float, float]:
     with (
         zipfile.ZipFile(data / "imagenette" / "train.zip") as whole,
         zipfile.ZipFile(path := folder / "rows.zip", "w") as part,
     ):
-        for name in [name for name in whole.namelist() if not name.endswith("/")][:_IMAGES]:
+        for name in [name for name in whole.namelist() if not name.endswith("/")][:count]:
             part.writestr(name, whole.read(name))
     teacher, started = contest.downloaded(_RESNET), time.perf_counter()
     model = timm.create_model(f"local-dir:{teacher}", pretrained=True).eval()
