@@ -43,15 +43,17 @@ def _overhead(files: digits.Files) -> list[str]:
     bare(_SHORT)
     with harness.service() as service:
         pairs = [
-            (bare(spec), harness.distill(service.client, *inputs, spec=spec).seconds)
-            for _ in range(2)
+            (bare(spec), harness.distill(service.client, *inputs, spec=spec)) for _ in range(2)
         ]
-    engine, whole = map(median, zip(*pairs, strict=True))
+    engine = median(seconds for seconds, _ in pairs)
+    whole = median(job.seconds for _, job in pairs)
+    # Within one job, where a change in the machine's speed cannot hide it.
+    outside = median(job.seconds - sum(job.report.seconds.values()) for _, job in pairs)
     return [
         "A long job, against the bare engine",
         f"{engine:.1f} s",
-        f"{whole:.1f} s",
-        f"{whole / engine - 1:+.1%}",
+        f"{whole:.1f} s, of which {outside:.2f} s outside the engine's stages",
+        f"{whole / engine - 1:+.1%}; {outside / (whole - outside):+.1%}",
     ]
 
 
