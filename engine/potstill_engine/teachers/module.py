@@ -37,8 +37,10 @@ class ModuleTeacher(Teacher):
         return self._run(rows, fast=True)
 
     def check(self, rows: Array) -> Array:
-        measuring = eight_bits.measuring(self._exact, self._sizes)
-        with refusing("run the model on these rows"), measuring:
+        with (
+            refusing("run the model on these rows"),
+            eight_bits.measuring(self._exact, self._sizes),
+        ):
             return self.run(rows)
 
     def deployed(self) -> tuple[str, Callable[[Array], object]]:
