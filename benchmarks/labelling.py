@@ -14,10 +14,9 @@ import transformers
 from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks import contest, harness, text
+from benchmarks import contest, harness, imagenette, text
 
 _ROWS = {"text": 1500, "images": 600}
-_RESNET = "timm/resnet18.a1_in1k"
 HEADER = (
     "Rows a second",
     "Plain loop",
@@ -88,7 +87,7 @@ def _images(data: Path, count: int | None, folder: Path) -> tuple[Path, Path, fl
     ):
         for name in [name for name in whole.namelist() if not name.endswith("/")][:count]:
             part.writestr(name, whole.read(name))
-    teacher, started = contest.downloaded(_RESNET), time.perf_counter()
+    teacher, started = contest.downloaded(imagenette.TEACHER), time.perf_counter()
     model = timm.create_model(f"local-dir:{teacher}", pretrained=True).eval()
     view = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with zipfile.ZipFile(path) as archive:

@@ -18,8 +18,14 @@ _MAX_LINE_BYTES = 8 << 20
 
 # A runner never sees any other variable, so it cannot hold the service's credentials.
 _INHERITED = (
-    *("PATH", "PYTHONPATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH"),
-    *("CUDA_VISIBLE_DEVICES", "ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA"),
+    "PATH",
+    "PYTHONPATH",
+    "LANG",
+    "LC_ALL",
+    "LD_LIBRARY_PATH",
+    "CUDA_VISIBLE_DEVICES",
+    "ATEN_CPU_CAPABILITY",
+    "ONEDNN_MAX_CPU_ISA",
 )
 _FIXED = {
     # Forking is safe only from one thread, and these libraries start more on import.

@@ -79,6 +79,7 @@ class TextInput(ModelInput):
         """Rows of like length go together, so that little time is spent on padding."""
         encodings = self.tokenize(rows)
         lengths = np.array(list(map(len, encodings)))
+        # On a device that takes larger batches, starting one costs a larger share of it too.
         for indices in like_lengths(lengths, scale * _BATCH_TOKENS, scale**2 * _BATCH_PADDING):
             yield indices, self._padded([encodings[index] for index in indices])
 

@@ -14,7 +14,8 @@ from potstill_engine.pretrained.folders import Folder
 from potstill_engine.teachers import eight_bits, sixteen_bits
 from potstill_engine.teachers.base import Teacher
 
-# Over half of what int8 would cost a language model is lost in these, and in its head.
+# Over half of what int8 would cost a language model is lost in these, and in its head. The head
+# runs apart from the model, so it is never measured, and so never converted.
 _NARROWING = ("down_proj", "mlp.c_proj", "dense_4h_to_h")
 
 
